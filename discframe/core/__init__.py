@@ -1,0 +1,1 @@
+"""The abstract classes, and the records that pass between them."""

@@ -1,0 +1,73 @@
+"""The base class of analyses, and pipelines of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from attrs import field, frozen
+
+from discframe.core.errors import DiscframeError, InputError
+from discframe.core.study import Study
+
+
+class Analysis(ABC):
+    """Takes a study one step on. A subclass writes :meth:`apply`, and may write :meth:`check`."""
+
+    @abstractmethod
+    def apply(self, study: Study) -> Study:
+        """The next study. ``study.layout`` is known, and :meth:`check` has passed."""
+
+    def check(self, study: Study) -> None:  # noqa: B027 - optional on purpose
+        """Raise InputError for what would fail later.
+
+        This is called before any run, when ``study.layout`` may be None, and again once the
+        outputs are known. In a pipeline, ``study`` is the one that the pipeline starts from.
+        """
+
+    def run(self, study: Study) -> Study:
+        """Check, and then apply. An error from discframe carries the study so far."""
+        if not isinstance(study, Study):
+            raise InputError(f"An analysis runs on a Study, not on a {type(study).__name__}.")
+        try:
+            self.check(study)
+            if study.layout is None:
+                study = study.with_outputs_known()
+                self.check(study)
+            result = self.apply(study)
+        except DiscframeError as error:
+            error.study = error.study or study
+            raise
+        if not isinstance(result, Study):
+            raise InputError(f"{type(self).__name__}.apply must return the next Study.")
+        return result
+
+
+def _steps(steps: Iterable[Analysis]) -> tuple[Analysis, ...]:
+    steps = tuple(steps)
+    for number, step in enumerate(steps, 1):
+        if not isinstance(step, Analysis):
+            raise InputError(
+                f"Step {number} of the pipeline must be an Analysis instance, not {step!r}."
+            )
+    return steps
+
+
+@frozen
+class Pipeline(Analysis):
+    """Analyses in order. Every step is checked before the first one makes its runs.
+
+    Args:
+        steps: The analyses.
+    """
+
+    steps: tuple[Analysis, ...] = field(converter=_steps)
+
+    def check(self, study: Study) -> None:
+        """Check every step."""
+        for step in self.steps:
+            step.check(study)
+
+    def apply(self, study: Study) -> Study:
+        """Run each step on the result of the one before."""
+        for step in self.steps:
+            study = step.run(study)
+        return study

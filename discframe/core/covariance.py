@@ -1,0 +1,163 @@
+"""Covariances between outputs, kept in parts so that no outputs x outputs matrix is needed."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol, Self
+
+import numpy as np
+from attrs import frozen
+
+from discframe.core.arrays import Array, Index, divide
+from discframe.core.errors import InputError
+
+MOST_RANK = 256
+"""The rank kept of an estimated correlation. What it leaves out counts as independent."""
+
+
+class Correlation(Protocol):
+    """A correlation between outputs that can give any block of its matrix."""
+
+    def block(self, rows: Index, columns: Index) -> Array:
+        """The entries (rows, columns)."""
+
+
+@frozen(eq=False)
+class LowRankCorrelation:
+    """The correlation F F' + D, where the diagonal D makes each output's total one.
+
+    Args:
+        factor: F, of shape (outputs, rank), whose rows have length at most one.
+    """
+
+    factor: Array
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> Self:
+        """Factorise a correlation matrix."""
+        if not np.allclose(matrix, matrix.T, atol=1e-8):
+            raise InputError("The matrix is not symmetric.")
+        values, vectors = np.linalg.eigh(matrix)
+        if values.min() < -1e-8 * len(matrix):
+            raise InputError("The matrix is not positive semi-definite.")
+        return cls(vectors[:, values > 0] * np.sqrt(values[values > 0]))
+
+    @classmethod
+    def estimate(cls, deviations: Array) -> Self:
+        """Estimate from samples (samples, outputs) about a mean of zero; NaN is missing.
+
+        The sample correlation R is shrunk to (1 - w) R + w I, with the weight of Ledoit and
+        Wolf: w = sum Var r_ij / sum r_ij², over i ≠ j. So it is never singular by chance.
+        """
+        unit = np.nan_to_num(deviations)
+        unit = divide(unit, np.linalg.norm(unit, axis=0))
+        samples, outputs = unit.shape
+        # Subspace iteration, which is exact unless MOST_RANK cuts it short.
+        basis = np.random.default_rng(0).normal(size=(outputs, min(samples, outputs, MOST_RANK)))
+        for _ in range(2):
+            basis = np.linalg.qr(unit.T @ (unit @ basis))[0]
+        projected = unit @ basis
+        values, vectors = np.linalg.eigh(projected.T @ projected)
+        factor = basis @ vectors * np.sqrt(values.clip(0))
+        squares = unit**2
+        signal = (values**2).sum() - ((factor**2).sum(axis=1) ** 2).sum()
+        noise = (squares.sum(axis=1) ** 2).sum() - (squares**2).sum() - signal / max(samples, 1)
+        weight = np.clip(noise / signal, 0, 1) if signal > 1e-12 and samples > 1 else 1.0
+        return cls(factor[:, values > 1e-12] * np.sqrt(1 - weight))
+
+    def take(self, outputs: Index) -> "LowRankCorrelation":
+        """The correlation among some of the outputs."""
+        return LowRankCorrelation(self.factor[outputs])
+
+    def block(self, rows: Index, columns: Index) -> Array:
+        """The entries (rows, columns)."""
+        return np.where(rows[:, None] == columns, 1.0, self.factor[rows] @ self.factor[columns].T)
+
+
+class Covariance(ABC):
+    """One covariance matrix between outputs at each of several points."""
+
+    @abstractmethod
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+
+
+@frozen(eq=False)
+class Scaled(Covariance):
+    """S R S, for S = diag(sd) with ``sd`` (points, outputs); R = I if there is no correlation."""
+
+    sd: Array
+    correlation: Correlation | None = None
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        shape = (
+            self.correlation.block(rows, columns) if self.correlation else rows[:, None] == columns
+        )
+        sd = self.sd[points]
+        return np.asarray(sd[:, rows, None] * shape * sd[:, None, columns])
+
+
+@frozen(eq=False)
+class Sum(Covariance):
+    """The covariance of a sum of uncorrelated parts."""
+
+    parts: tuple[Covariance, ...]
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        total = np.zeros((len(points), len(rows), len(columns)))
+        for part in self.parts:
+            total += part.block(points, rows, columns)
+        return total
+
+
+@frozen(eq=False)
+class Mapped(Covariance):
+    """The covariance of some ``outputs`` of another, each times ``factor`` (points, outputs)."""
+
+    source: Covariance
+    outputs: Index
+    factor: Array
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        block = self.source.block(points, self.outputs[rows], self.outputs[columns])
+        factor = self.factor[points]
+        return factor[:, rows, None] * block * factor[:, None, columns]
+
+
+@frozen(eq=False)
+class AtPoints(Covariance):
+    """Another covariance at some of its ``points``."""
+
+    source: Covariance
+    points: Index
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        return self.source.block(self.points[points], rows, columns)
+
+
+@frozen(eq=False)
+class Pooled(Covariance):
+    """The law of total covariance, as a single point.
+
+    Args:
+        source: The covariance at each point.
+        weights: (points, outputs); each column sums to one, and is zero where it is missing.
+        offsets: Each point's mean minus the pooled mean, (points, outputs).
+    """
+
+    source: Covariance
+    weights: Array
+    offsets: Array
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        total = np.zeros((len(rows), len(columns)))
+        for point, (root, offset) in enumerate(
+            zip(np.sqrt(self.weights), self.offsets, strict=True)
+        ):
+            within = np.nan_to_num(self.source.block(np.array([point]), rows, columns)[0])
+            between = np.outer(offset[rows], offset[columns])
+            total += np.outer(root[rows], root[columns]) * (within + between)
+        return np.broadcast_to(total, (len(points), *total.shape))

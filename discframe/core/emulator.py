@@ -1,0 +1,321 @@
+"""The base class of emulators, and what fitting one returns."""
+
+import logging
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from attrs import evolve, field, frozen
+from numpy.typing import ArrayLike
+
+from discframe.core.arrays import Array, Index, Mask, divide, group_rows
+from discframe.core.covariance import LowRankCorrelation
+from discframe.core.derived import DerivedOutput
+from discframe.core.errors import DiscframeError, FitError, InputError
+from discframe.core.layout import Layout, Outputs
+from discframe.core.moments import Moments
+from discframe.core.predictor import Predictor
+from discframe.core.progress import progress
+from discframe.core.runs import Runs
+from discframe.core.space import ParameterSpace, Points
+
+logger = logging.getLogger(__name__)
+
+FOLDS = 5
+
+
+@frozen(eq=False)
+class Training:
+    """What an emulator learns one output from.
+
+    Attributes:
+        space: The inputs' names and ranges.
+        output: The output's label.
+        inputs: (runs, inputs), in the unit cube of ``space``.
+        values: (runs,), all finite.
+        noise: The known variance of each value's error, (runs,). Predictions leave it out.
+        stochastic: Whether the values also scatter by an amount that is not known.
+    """
+
+    space: ParameterSpace
+    output: str
+    inputs: Array
+    values: Array
+    noise: Array
+    stochastic: bool = False
+
+    def take(self, rows: Index | Mask) -> "Training":
+        """Some of the runs."""
+        return evolve(
+            self, inputs=self.inputs[rows], values=self.values[rows], noise=self.noise[rows]
+        )
+
+    @cached_property
+    def _groups(self) -> tuple[Array, Index]:
+        return group_rows(self.inputs)
+
+    @property
+    def distinct(self) -> Array:
+        """The inputs, without repeats."""
+        return self._groups[0]
+
+    @cached_property
+    def repeatable(self) -> bool:
+        """Whether a run would give the same value again, but for its known noise."""
+        first = np.unique(self._groups[1], return_index=True)[1][self._groups[1]]
+        agree = (self.values == self.values[first]) | (self.noise > 0)
+        return not self.stochastic and bool(agree.all())
+
+    def folds(self) -> list[Mask]:
+        """The runs to hold out in each fold of a cross-validation. Replicates stay together."""
+        group = self._groups[1]
+        return [group % FOLDS == fold for fold in range(min(FOLDS, group.max() + 1))]
+
+
+class Surface(ABC):
+    """The fitted emulator of one output. Every ``inputs`` is (points, inputs) in the unit cube."""
+
+    @abstractmethod
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        """E f(x) and Var f(x), each (points,). For a stochastic simulator, f is its mean."""
+
+    @abstractmethod
+    def covariance(self, inputs: Array, others: Array) -> Array:
+        """Cov(f(x), f(x')), of shape (points, others)."""
+
+    def scatter(self, inputs: Array) -> Array:
+        """The variance of a stochastic simulator about its mean, (points,)."""
+        return np.zeros(len(inputs))
+
+    def envelope(self, inputs: Array) -> tuple[Array, Array]:
+        """A cheaper (centre, radius²), with abs(mean - centre) + 3 sd <= 3 radius.
+
+        Also centre² + radius² >= mean² + sd², so that a relative discrepancy is bounded too.
+        """
+        return self.predict(inputs)
+
+    def held_out(self) -> tuple[Array, Array] | None:
+        """The mean and variance of each training value, predicted without it.
+
+        The variance includes the run's noise and scatter. None has them found by refitting.
+        """
+        return None
+
+
+class Emulator(ABC):
+    """A way to learn a fast stand-in for a simulator. A subclass writes :meth:`fit_output`."""
+
+    @abstractmethod
+    def fit_output(self, training: Training) -> Surface:
+        """Fit one output, or raise FitError to leave it out while the others carry on."""
+
+    def fit(
+        self,
+        runs: Runs,
+        outputs: Outputs = None,
+        *,
+        noise: ArrayLike = 0.0,
+        lazy: bool = False,
+    ) -> "FittedEmulator":
+        """Fit each output to the runs that have it.
+
+        Args:
+            runs: The runs; failed ones are left out.
+            outputs: Which outputs; all by default.
+            noise: The known variance of the runs' errors, which must broadcast to
+                (runs, outputs).
+            lazy: Whether to put off fitting each output until it is first asked for.
+        """
+        if runs.failed.all():
+            raise InputError("An emulator needs runs that succeeded, and there are none.")
+        runs = runs.select(outputs)
+        try:
+            noise = np.broadcast_to(np.asarray(noise, float), runs.output_array.shape)
+        except ValueError:
+            raise InputError(
+                f"noise must broadcast to (runs, outputs) = {runs.output_array.shape}, "
+                f"but has the shape {np.shape(noise)}."
+            ) from None
+        if not (noise >= 0)[np.isfinite(runs.usable_array)].all():
+            raise InputError("noise is a variance, so it cannot be negative or missing.")
+        fitted = FittedEmulator(self, runs.successful(), noise[~runs.failed])
+        if not lazy:
+            fitted.surfaces()
+        return fitted
+
+
+@frozen(eq=False, repr=False)
+class FittedEmulator(Predictor):
+    """An emulator fitted to runs, as made by :meth:`Emulator.fit`.
+
+    Errors in different outputs are correlated as their held-out errors were.
+
+    Attributes:
+        emulator: What was fitted.
+        runs: The runs that it learnt from.
+        noise: Their known error variances, (runs, outputs).
+    """
+
+    emulator: Emulator
+    runs: Runs
+    noise: Array
+    separable: bool = field(default=True, init=False)
+    _surfaces: dict[int, Surface] = field(factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        name = type(self.emulator).__name__
+        return f"<{name} of {len(self.layout)} outputs, fitted to {len(self.runs)} runs>"
+
+    @cached_property
+    def _unit(self) -> Array:
+        return self.space.to_unit(self.runs.input_array)
+
+    def _training(self, column: int) -> tuple[Training, Mask]:
+        values = self.runs.output_array[:, column]
+        label = self.layout.grid.label(self.layout.cells[column])
+        present = np.isfinite(values)
+        whole = Training(
+            self.space, label, self._unit, values, self.noise[:, column], self.runs.stochastic
+        )
+        return whole.take(present), present
+
+    def surfaces(self, outputs: Outputs = None) -> list[Surface]:
+        """The fitted emulator of each output."""
+        columns = self.layout.columns(outputs).tolist()
+        if unfitted := [
+            column for column in dict.fromkeys(columns) if column not in self._surfaces
+        ]:
+            with progress("Fitting emulators", len(unfitted), "output") as bar:
+                for column in unfitted:
+                    self._surfaces[column] = _fit_or_give_up(
+                        self.emulator, self._training(column)[0]
+                    )
+                    bar.update()
+        return [self._surfaces[column] for column in columns]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each output that has no emulator has none."""
+        return {
+            label: surface.reason
+            for label, surface in zip(self.layout.labels, self.surfaces(), strict=True)
+            if isinstance(surface, Uninformed)
+        }
+
+    def predict_array(self, inputs: Array, outputs: Layout) -> Moments:
+        """As :meth:`predict`, for checked ``inputs`` (points, inputs)."""
+        return self._moments(inputs, outputs, rough=False)
+
+    def envelope(self, inputs: Array, outputs: Layout) -> Moments:
+        """A cheaper prediction whose three-sd interval contains that of :meth:`predict_array`."""
+        return self._moments(inputs, outputs, rough=True)
+
+    def derive(self, *outputs: DerivedOutput) -> "FittedEmulator":
+        """An emulator of derived outputs too, fitted to their values in the same runs."""
+        runs = self.runs.derive(*outputs)
+        noise = np.pad(self.noise, ((0, 0), (0, len(runs.layout) - len(self.layout))))
+        return self.emulator.fit(runs, noise=noise, lazy=True)
+
+    def _moments(self, inputs: Array, outputs: Layout, rough: bool) -> Moments:
+        unit = self.space.to_unit(inputs)
+        means, variances, scatter = np.zeros((3, len(outputs), len(unit)))
+        for row, surface in enumerate(self.surfaces(outputs)):
+            mean, variance = surface.envelope(unit) if rough else surface.predict(unit)
+            if np.shape(mean) != (len(unit),) or np.shape(variance) != (len(unit),):
+                raise DiscframeError(
+                    f"{type(surface).__name__} must predict two arrays of shape ({len(unit)},), "
+                    f"not {np.shape(mean)} and {np.shape(variance)}."
+                )
+            if not isinstance(surface, Uninformed) and np.isnan(mean + variance).any():
+                raise DiscframeError(f"The emulator of {outputs.labels[row]} predicts NaN.")
+            means[row], variances[row] = mean, variance
+            scatter[row] = surface.scatter(unit)
+        correlation = _ErrorCorrelation(self, outputs)
+        moments = Moments.exact(outputs, means.T)
+        moments = moments.plus(0, np.sqrt(variances.T.clip(0)), correlation, reducible=True)
+        return moments.plus(0, np.sqrt(scatter.T), correlation) if scatter.any() else moments
+
+    def covariance(self, points: Points, outputs: Outputs = None) -> xr.Dataset:
+        """Each output's covariance between the points, along ``point`` and ``other_point``."""
+        unit, layout = self.space.to_unit(self.space.array(points)), self.layout.select(outputs)
+        blocks = [surface.covariance(unit, unit) for surface in self.surfaces(layout)]
+        return layout.dataset(np.stack(blocks, axis=-1), "point", "other_point")
+
+    def held_out(self, outputs: Outputs = None) -> Moments:
+        """Each run's outputs as predicted without that run, one point a run."""
+        columns = self.layout.columns(outputs)
+        layout = self.layout.take(columns)
+        predicted = np.full((2, len(self.runs), len(columns)), np.nan)
+        for at, (column, surface) in enumerate(zip(columns, self.surfaces(layout), strict=True)):
+            training, present = self._training(column)
+            predicted[:, present, at] = surface.held_out() or self._cross_validate(training)
+        return Moments.exact(layout, predicted[0]).plus(0, np.sqrt(predicted[1]))
+
+    def _cross_validate(self, training: Training) -> Array:
+        predicted = np.full((2, len(training.values)), np.nan)
+        for fold in training.folds():
+            if not fold.all():
+                surface, inputs = (
+                    _fit_or_give_up(self.emulator, training.take(~fold)),
+                    training.inputs[fold],
+                )
+                mean, variance = surface.predict(inputs)
+                predicted[:, fold] = (
+                    mean,
+                    variance.clip(0) + surface.scatter(inputs) + training.noise[fold],
+                )
+        return predicted
+
+
+@frozen(eq=False)
+class Uninformed(Surface):
+    """Stands in where no emulator could be fitted, with a variance that rules nothing out.
+
+    An output that no run has is predicted as missing.
+    """
+
+    values: Array
+    reason: str
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        """The runs' mean, with an enormous variance."""
+        mean = self.values.mean() if self.values.size else np.nan
+        sd = 1e30 * np.abs(self.values).max(initial=1)
+        return np.full(len(inputs), mean), np.full(len(inputs), sd**2)
+
+    def covariance(self, inputs: Array, others: Array) -> Array:
+        """The same enormous variance between all points."""
+        return np.tile(self.predict(others)[1], (len(inputs), 1))
+
+    def held_out(self) -> tuple[Array, Array]:
+        """As :meth:`predict`."""
+        return self.predict(self.values)
+
+
+def _fit_or_give_up(emulator: Emulator, training: Training) -> Surface:
+    if not training.values.size:
+        return Uninformed(training.values, "no run has this output")
+    try:
+        return emulator.fit_output(training)
+    except (FitError, np.linalg.LinAlgError) as error:
+        logger.warning("%s has no emulator, and rules nothing out: %s", training.output, error)
+        return Uninformed(training.values, str(error))
+
+
+@frozen(eq=False)
+class _ErrorCorrelation:
+    """The correlation of held-out errors, worked out only if a covariance is asked for."""
+
+    fitted: FittedEmulator
+    outputs: Layout
+
+    @cached_property
+    def _estimate(self) -> LowRankCorrelation:
+        held_out = self.fitted.held_out(self.outputs)
+        errors = self.fitted.runs.select(self.outputs).output_array - held_out.means
+        standardised = divide(errors, np.sqrt(held_out.variances))
+        return LowRankCorrelation.estimate(np.where(np.isinf(standardised), np.nan, standardised))
+
+    def block(self, rows: Index, columns: Index) -> Array:
+        return self._estimate.block(rows, columns)

@@ -1,0 +1,170 @@
+"""The bridge between labelled outputs and the flat arrays that inner loops use."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from attrs import frozen
+
+from discframe.core.arrays import Array, Index, Mask
+from discframe.core.errors import InputError, listing
+from discframe.core.grid import Grid, expand, match_labels
+
+Outputs: TypeAlias = "str | Iterable[str] | Mapping[str, Mapping[str, Any]] | Layout | None"
+"""Some outputs: ``"prey"``, ``["prey", "predator"]`` or ``{"prey": {"time": slice(5, 10)}}``."""
+
+
+@frozen(eq=False, repr=False)
+class Layout:
+    """Which output each column of an array holds.
+
+    Args:
+        grid: All the outputs.
+        cells: The cell of ``grid`` for each column.
+    """
+
+    grid: Grid
+    cells: Index
+
+    @classmethod
+    def of(cls, example: xr.Dataset) -> Self:
+        """The layout of every value in one run's outputs."""
+        grid = Grid(example)
+        return cls(grid, np.arange(grid.size))
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __repr__(self) -> str:
+        return f"<Layout of {len(self)} outputs: {listing(map(self.grid.label, self.cells))}>"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A name for each column, such as ``mass[time=4]``."""
+        return [self.grid.label(cell) for cell in self.cells]
+
+    def take(self, columns: Index | Mask | slice) -> "Layout":
+        """The layout of some of the columns."""
+        return Layout(self.grid, self.cells[columns])
+
+    @cached_property
+    def _column_of_cell(self) -> Index:
+        # One spare entry, so that cell -1 (not found) gives column -1.
+        columns = np.full(self.grid.size + 1, -1)
+        columns[self.cells] = np.arange(len(self))
+        return columns
+
+    def locate(self, wanted: "Layout") -> Index:
+        """The column here of each output in ``wanted``, matched by label."""
+        same = wanted.grid is self.grid or wanted.grid.key == self.grid.key
+        cells = wanted.cells if same else self.grid.find(wanted.grid)[wanted.cells]
+        columns = self._column_of_cell[cells]
+        if (absent := wanted.cells[columns < 0]).size:
+            name, _ = wanted.grid.position(absent[0])
+            self.grid.require(name)
+            present = np.intersect1d(self.grid.cells[name], self.cells)
+            ends = [
+                self.grid.label(cell)
+                for cell in np.unique(present[:1].tolist() + present[-1:].tolist())
+            ]
+            raise InputError(
+                f"There is no output {listing(map(wanted.grid.label, absent), 4)}. "
+                f"{name!r} has {len(present)} values here: {' to '.join(ends) or 'none'}."
+            )
+        return columns
+
+    def columns(self, outputs: Outputs) -> Index:
+        """The columns that hold ``outputs``; None means all."""
+        if outputs is None:
+            return np.arange(len(self))
+        if isinstance(outputs, Layout):
+            return self.locate(outputs)
+        if not isinstance(outputs, Mapping):
+            outputs = {name: {} for name in ([outputs] if isinstance(outputs, str) else outputs)}
+        columns = []
+        for name, labels in outputs.items():
+            found = self._column_of_cell[self._cells_at(name, labels)]
+            if not (found >= 0).any():
+                raise InputError(
+                    f"There is no value of {name!r} here{f' at {labels}' * bool(labels)}."
+                )
+            columns.append(found[found >= 0])
+        if not columns:
+            raise InputError("No outputs were named.")
+        return np.concatenate(columns)
+
+    def select(self, outputs: Outputs) -> "Layout":
+        """The layout of ``outputs``."""
+        return self.take(self.columns(outputs))
+
+    def _cells_at(self, name: str, labels: Mapping[str, Any]) -> Index:
+        self.grid.require(name)
+        if not isinstance(labels, Mapping):
+            raise InputError(f"Choose values of {name!r} by dimension, as in {{'time': [1, 2]}}.")
+        cells, dims = self.grid.cells[name], self.grid.dims(name)
+        for dim, wanted in labels.items():
+            if dim not in dims:
+                raise InputError(
+                    f"Output {name!r} has no dimension {dim!r}, only: {listing(dims)}."
+                )
+            known = self.grid.template.get_index(dim)
+            if isinstance(wanted, slice):
+                at = np.arange(len(known))[
+                    known.slice_indexer(wanted.start, wanted.stop, wanted.step)
+                ]
+            else:
+                wanted = pd.Index(np.atleast_1d(wanted))
+                at = match_labels(known, wanted, dim)
+                if (at < 0).any():
+                    raise InputError(f"Output {name!r} has no {dim}={listing(wanted[at < 0])}.")
+            cells = cells.take(at, dims.index(dim))
+        return cells.ravel()
+
+    def flatten(self, data: xr.Dataset, dim: str | None = None) -> Array:
+        """The values of a Dataset on this grid, as (outputs,) or (``dim``, outputs)."""
+        leading = {} if dim is None else {dim: data.sizes[dim]}
+        shape = tuple(leading.values())
+        blocks = [np.empty((*shape, 0))]
+        for name, cells in self.grid.cells.items():
+            sizes = leading | dict(zip(self.grid.dims(name), cells.shape, strict=True))
+            blocks.append(expand(data.variables[name], sizes).reshape(*shape, cells.size))
+        return np.concatenate(blocks, axis=-1, dtype=float)[..., self.cells]
+
+    def dataset(self, values: np.ndarray, *dims: str) -> xr.Dataset:
+        """Label an array (``*dims``, outputs).
+
+        Labels that no column uses are dropped, and other cells without a column are NaN.
+        """
+        coords, placed = self._box
+        variables = {}
+        for name, columns in placed.items():
+            block = values[..., columns]
+            if (columns < 0).any():
+                block = np.where(columns < 0, np.nan, block)
+            attrs = self.grid.template.variables[name].attrs
+            variables[name] = xr.Variable((*dims, *self.grid.dims(name)), block, attrs)
+        return xr.Dataset(variables, coords)
+
+    @cached_property
+    def _box(self) -> tuple[xr.Coordinates, dict[str, Index]]:
+        """The coordinates of the least box around the columns, and its cells' columns."""
+        placed = {name: self._column_of_cell[cells] for name, cells in self.grid.cells.items()}
+        placed = {
+            name: np.asarray(columns) for name, columns in placed.items() if (columns >= 0).any()
+        }
+        used: dict[Hashable, Any] = {}
+        for name, columns in placed.items():
+            for axis, dim in enumerate(self.grid.dims(name)):
+                others = tuple(other for other in range(columns.ndim) if other != axis)
+                used[dim] = used.get(dim, False) | (columns >= 0).any(axis=others)
+        box = self.grid.template[list(placed)]
+        cut = {dim: mask for dim, mask in used.items() if not mask.all()}
+        # A dimension without labels gains its positions, which cutting would lose.
+        box = box.assign_coords({dim: box.get_index(dim) for dim in cut}).isel(cut)
+        return box.coords, {
+            name: columns[np.ix_(*(used[dim] for dim in self.grid.dims(name)))]
+            for name, columns in placed.items()
+        }

@@ -1,0 +1,218 @@
+"""The one type in which emulators, discrepancies and forecasts answer."""
+
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+import xarray as xr
+from attrs import field, frozen
+from numpy.typing import ArrayLike
+
+from discframe.core.arrays import Array, Index, divide
+from discframe.core.covariance import AtPoints, Correlation, Covariance, Mapped, Pooled, Scaled, Sum
+from discframe.core.errors import InputError
+from discframe.core.layout import Layout, Outputs
+
+MOST_COVARIANCE_ENTRIES = 5 * 10**8
+
+
+@frozen(eq=False, repr=False)
+class Moments:
+    """Means and variances of outputs at some points, and their covariance on request.
+
+    Start from :meth:`exact`, and build on it with :meth:`plus` and :meth:`times`.
+
+    Attributes:
+        layout: The output in each column of the arrays.
+        means: (points, outputs). NaN marks an output that does not exist at a point.
+        variances: (points, outputs).
+        reducible: The part of ``variances`` that more simulator runs would remove.
+        structure: Gives blocks of the covariance between outputs.
+        single: Whether these are the moments of one vector, labelled without ``point``.
+    """
+
+    layout: Layout
+    means: Array
+    variances: Array
+    reducible: Array
+    structure: Covariance
+    single: bool = field(default=False, kw_only=True)
+
+    @staticmethod
+    def exact(layout: Layout, values: Array) -> "Moments":
+        """Values (points, outputs) that are known without error."""
+        if values.ndim != 2 or values.shape[1] != len(layout):
+            raise InputError(f"Expected the shape (points, {len(layout)}), found {values.shape}.")
+        zero = np.broadcast_to(0.0, values.shape)
+        return Moments(layout, values, zero, zero, Sum(()))
+
+    def plus(
+        self,
+        mean: ArrayLike = 0.0,
+        sd: ArrayLike = 0.0,
+        correlation: Correlation | None = None,
+        *,
+        reducible: bool = False,
+    ) -> "Moments":
+        """Add an error that is uncorrelated with what is here.
+
+        Args:
+            mean: Its mean, which must broadcast to (points, outputs).
+            sd: Its standard deviation, likewise.
+            correlation: Its correlation between outputs; none by default.
+            reducible: Whether more simulator runs would remove it.
+        """
+        sd = self._broadcast(sd)
+        variance = sd**2
+        return Moments(
+            self.layout,
+            self.means + self._broadcast(mean),
+            self.variances + variance,
+            self.reducible + variance if reducible else self.reducible,
+            Sum((self.structure, Scaled(sd, correlation))),
+            single=self.single,
+        )
+
+    def times(self, factor: ArrayLike) -> "Moments":
+        """Multiply by known factors, which must broadcast to (points, outputs)."""
+        factor = self._broadcast(factor)
+        return Moments(
+            self.layout,
+            self.means * factor,
+            self.variances * factor**2,
+            self.reducible * factor**2,
+            Mapped(self.structure, np.arange(len(self.layout)), factor),
+            single=self.single,
+        )
+
+    def _broadcast(self, values: ArrayLike) -> Array:
+        array = np.asarray(values, float)
+        try:
+            return np.broadcast_to(array, self.means.shape)
+        except ValueError:
+            raise InputError(
+                f"Expected a shape that broadcasts to (points, outputs) = {self.means.shape}, "
+                f"found {array.shape}. For one value a point, use values[:, None]."
+            ) from None
+
+    def select(self, outputs: Outputs) -> "Moments":
+        """The moments of some of the outputs."""
+        return self.take(self.layout.columns(outputs))
+
+    def take(self, columns: Index) -> "Moments":
+        """The moments of some of the outputs, by position."""
+        means = self.means[:, columns]
+        return Moments(
+            self.layout.take(columns),
+            means,
+            self.variances[:, columns],
+            self.reducible[:, columns],
+            Mapped(self.structure, columns, np.broadcast_to(1.0, means.shape)),
+            single=self.single,
+        )
+
+    def at(self, points: int | Index) -> "Moments":
+        """The moments at some of the points; at one, they are labelled without ``point``."""
+        rows = np.atleast_1d(points)
+        return Moments(
+            self.layout,
+            self.means[rows],
+            self.variances[rows],
+            self.reducible[rows],
+            AtPoints(self.structure, rows),
+            single=not np.ndim(points),
+        )
+
+    def pooled(self, weights: ArrayLike | None = None) -> "Moments":
+        """Pool the points by the law of total variance: Var = E Var + Var E.
+
+        An output that is missing at some points is pooled over the others.
+
+        Args:
+            weights: One for each point, in any scale; equal by default.
+        """
+        present = np.isfinite(self.means) & np.isfinite(self.variances)
+        given = np.ones(len(self.means)) if weights is None else np.asarray(weights, float)
+        share = present * given[:, None]
+        share = divide(share, share.sum(axis=0))
+        absent = np.where(share.any(axis=0), 0.0, np.nan)
+
+        def average(values: Array) -> Array:
+            return np.asarray((share * np.where(present, values, 0)).sum(axis=0) + absent)[None]
+
+        mean = average(self.means)
+        offsets = np.nan_to_num(self.means - mean)
+        return Moments(
+            self.layout,
+            mean,
+            average(self.variances + offsets**2),
+            average(self.reducible),
+            Pooled(self.structure, share, offsets),
+            single=True,
+        )
+
+    def _label(self, values: Array) -> xr.Dataset:
+        values = np.where(np.isnan(self.means), np.nan, values)
+        return (
+            self.layout.dataset(values[0]) if self.single else self.layout.dataset(values, "point")
+        )
+
+    @cached_property
+    def mean(self) -> xr.Dataset:
+        """The expectation of each output."""
+        return self._label(self.means)
+
+    @cached_property
+    def variance(self) -> xr.Dataset:
+        """The variance of each output."""
+        return self._label(self.variances)
+
+    @cached_property
+    def sd(self) -> xr.Dataset:
+        """The standard deviation of each output."""
+        return self._label(np.sqrt(self.variances))
+
+    def interval(self, probability: float = 0.95) -> tuple[xr.Dataset, xr.Dataset]:
+        """The lower and upper ends of the central interval of a Gaussian with these moments."""
+        if not 0 < probability < 1:
+            raise InputError(f"probability must lie between 0 and 1, not {probability}.")
+        reach = NormalDist().inv_cdf(0.5 + probability / 2) * np.sqrt(self.variances)
+        return self._label(self.means - reach), self._label(self.means + reach)
+
+    def covariance(self, outputs: Outputs = None) -> xr.DataArray:
+        """The covariance between ``outputs`` at each point: (point, output, other)."""
+        columns = self.layout.columns(outputs)
+        if (entries := len(self.means) * len(columns) ** 2) > MOST_COVARIANCE_ENTRIES:
+            raise InputError(
+                f"This covariance has {entries:,} entries, and the limit is "
+                f"{MOST_COVARIANCE_ENTRIES:,}. Ask for fewer outputs or points."
+            )
+        block = self.structure.block(np.arange(len(self.means)), columns, columns)
+        missing = np.isnan(self.means[:, columns])
+        block = np.where(missing[:, :, None] | missing[:, None, :], np.nan, block)
+        labels = self.layout.take(columns).labels
+        matrix = xr.DataArray(
+            block, {"output": labels, "other": labels}, ("point", "output", "other")
+        )
+        return matrix.isel(point=0) if self.single else matrix
+
+    def correlation(self, outputs: Outputs = None) -> xr.DataArray:
+        """The correlation between ``outputs``; zero for an output that has no variance."""
+        covariance = self.covariance(outputs)
+        sd = np.sqrt(np.diagonal(covariance.values, axis1=-2, axis2=-1).clip(0))
+        return covariance.copy(data=divide(covariance.values, sd[..., None] * sd[..., None, :]))
+
+    def to_dataset(self) -> xr.Dataset:
+        """The mean and the sd, along a dimension ``moment``."""
+        return xr.concat([self.mean, self.sd], xr.DataArray(["mean", "sd"], dims="moment"))
+
+    def __repr__(self) -> str:
+        where = "" if self.single else f" at {len(self.means)} points"
+        lines = [f"<{type(self).__name__} of {len(self.layout)} outputs{where}>"]
+        if len(self.means) == 1:
+            shown = zip(
+                self.layout.take(slice(12)).labels, self.means[0], self.variances[0], strict=False
+            )
+            lines += [f"  {label}: {mean:.5g} ± {var**0.5:.3g}" for label, mean, var in shown]
+            lines += ["  ..."] * (len(self.layout) > 12)
+        return "\n".join(lines)

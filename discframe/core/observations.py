@@ -1,0 +1,227 @@
+"""Measurements of the real system, with their errors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from attrs import evolve, frozen
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
+
+from discframe.core.arrays import Array, Index, Mask, divide
+from discframe.core.covariance import LowRankCorrelation
+from discframe.core.errors import InputError, listing, unknown
+from discframe.core.grid import PerOutput
+from discframe.core.layout import Layout, Outputs
+from discframe.core.moments import Moments
+
+Values = xr.Dataset | xr.DataArray | Mapping[str, Any]
+
+
+@frozen(eq=False, init=False, repr=False)
+class Observations:
+    """The observations z = y + e of some of a simulator's outputs.
+
+    They are matched to outputs by name and label, in any order. NaN is a gap: it is left out and
+    counted. A label may repeat, for several measurements of one output.
+
+    Args:
+        values: A Dataset, a named DataArray, or a dict of numbers or DataArrays.
+        sd: The standard deviation of independent errors e: one number, or a dict or Dataset
+            with a number, array or DataArray for each variable.
+        covariance: In place of ``sd``, Var e. Either one matrix over all values, variable by
+            variable in row-major order, or a dict with a matrix for each variable. A matrix
+            may have rows for the gaps, or leave them out.
+
+    Attributes:
+        moments: z and Var e, without the gaps.
+        lower: The least value that each target allows; z itself unless it is an interval.
+        upper: The greatest.
+        gaps: How many values were missing.
+    """
+
+    moments: Moments
+    lower: Array
+    upper: Array
+    gaps: int
+
+    def __init__(
+        self,
+        values: Values,
+        sd: PerOutput | None = None,
+        *,
+        covariance: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        if (sd is None) == (covariance is None):
+            raise InputError(
+                "Observations need exactly one of sd and covariance (sd=0 is allowed)."
+            )
+        data = _as_dataset(values)
+        everything = Layout.of(data)
+        flat = everything.flatten(data)
+        present = ~np.isnan(flat)
+        if not present.any():
+            raise InputError("There are no observations: every value is missing.")
+        _refuse(np.isinf(flat), everything, "The observation is infinite")
+        layout = everything.take(present)
+        if sd is not None:
+            error, correlation = everything.grid.spread(sd, "the observations' sd")[present], None
+        else:
+            error, correlation = _split(_matrix(covariance, everything, present), layout)
+        _refuse(error < 0, layout, "The observations' sd is negative")
+        _refuse(~np.isfinite(error), layout, "The observations' sd is missing or infinite")
+        moments = Moments.exact(layout, flat[present][None]).plus(0, error, correlation)
+        self.__attrs_init__(moments, flat[present], flat[present], int((~present).sum()))
+
+    @classmethod
+    def between(
+        cls, lower: Values | None = None, upper: Values | None = None, sd: PerOutput = 0.0
+    ) -> "Observations":
+        """Targets that are intervals. An end that is missing or infinite is open.
+
+        Implausibility measures the distance to the interval. A forecast treats a closed
+        interval as a uniform error about its middle, and is not adjusted by an open one.
+
+        Args:
+            lower: The least acceptable values, in any form that ``values`` takes.
+            upper: The greatest.
+            sd: The error of the ends.
+        """
+        ends = [_as_dataset({} if end is None else end) for end in (lower, upper)]
+        ends = [end.where(np.isfinite(end)) for end in ends]
+        either = ends[0].combine_first(ends[1])
+        targets = cls(either, sd)
+        grid, cells = targets.layout.grid, targets.layout.cells
+        low, high = (grid.spread(end, "the intervals")[cells] for end in ends)
+        _refuse(low > high, targets.layout, "The interval is reversed")
+        middle = np.nanmean([low, high], axis=0)
+        return cls._of(
+            evolve(targets.moments, means=middle[None]),
+            np.where(np.isnan(low), -np.inf, low),
+            np.where(np.isnan(high), np.inf, high),
+            targets.gaps,
+        )
+
+    @classmethod
+    def _of(cls, moments: Moments, lower: Array, upper: Array, gaps: int = 0) -> "Observations":
+        observations = object.__new__(cls)
+        observations.__attrs_init__(moments, lower, upper, gaps)
+        return observations
+
+    def __len__(self) -> int:
+        return len(self.layout)
+
+    def __repr__(self) -> str:
+        return f"<Observations: {len(self)} values of {listing(self.values)}; {self.gaps} gaps>"
+
+    @property
+    def layout(self) -> Layout:
+        """The outputs that were observed."""
+        return self.moments.layout
+
+    @property
+    def values(self) -> xr.Dataset:
+        """The observed values."""
+        return self.moments.mean.isel(point=0)
+
+    @property
+    def sd(self) -> xr.Dataset:
+        """The standard deviation of each value's error."""
+        return self.moments.sd.isel(point=0)
+
+    def select(self, outputs: Outputs) -> "Observations":
+        """The observations of some of the outputs."""
+        return self.take(self.layout.columns(outputs))
+
+    def take(self, columns: Index) -> "Observations":
+        """Some of the observations, by position."""
+        return self._of(self.moments.take(columns), self.lower[columns], self.upper[columns])
+
+    def measurements(self) -> "Observations":
+        """The targets as values: a closed interval as a uniform error, an open one left out."""
+        closed = self.take(np.flatnonzero(np.isfinite(self.upper - self.lower)))
+        moments = closed.moments.plus(0, (closed.upper - closed.lower) / np.sqrt(12))
+        return self._of(moments, moments.means[0], moments.means[0])
+
+    def locate(self, outputs: Layout) -> Index:
+        """The column of ``outputs`` that each observation measures."""
+        try:
+            return outputs.locate(self.layout)
+        except InputError as error:
+            raise InputError(f"An observation matches none of the outputs. {error}") from None
+
+
+def _as_dataset(values: Values) -> xr.Dataset:
+    if isinstance(values, xr.DataArray):
+        values = {"output" if values.name is None else str(values.name): values}
+    if not isinstance(values, Mapping):
+        raise InputError(
+            f"Observations need labels, which a {type(values).__name__} lacks: give an xarray "
+            "Dataset, or a dict by output name. A DataFrame converts with .to_xarray()."
+        )
+    for name, value in values.items():
+        if (
+            not isinstance(value, xr.DataArray | tuple)
+            and np.ndim(value)
+            and not hasattr(value, "to_xarray")
+        ):
+            raise InputError(
+                f"The observations of {name!r} need labels: give a DataArray, such as "
+                "xr.DataArray(values, {'time': times})."
+            )
+    if not isinstance(values, xr.Dataset):
+        # Variables may be observed at different times, which leaves gaps in each.
+        values = xr.merge(
+            [xr.Dataset({n: v}) for n, v in values.items()], join="outer", compat="no_conflicts"
+        )
+    try:
+        return values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Observations must be numbers: {error}.") from None
+
+
+def _refuse(wrong: Mask, layout: Layout, problem: str) -> None:
+    if wrong.any():
+        raise InputError(
+            f"{problem} for {listing(map(layout.grid.label, layout.cells[wrong]), 4)}."
+        )
+
+
+def _matrix(covariance: Any, everything: Layout, present: Mask) -> Array:
+    """The covariance of the values that are present."""
+    if isinstance(covariance, Mapping):
+        cells = everything.grid.cells
+        if extra := [name for name in covariance if name not in cells]:
+            raise InputError(
+                f"In the observations' covariance, {unknown('output', extra[0], cells)}"
+            )
+        if absent := [name for name in cells if name not in covariance]:
+            raise InputError(f"The observations' covariance has no matrix for {listing(absent)}.")
+        blocks = (
+            _without_gaps(covariance[name], present[at.ravel()]) for name, at in cells.items()
+        )
+        return np.asarray(block_diag(*blocks))
+    return _without_gaps(covariance, present)
+
+
+def _without_gaps(covariance: ArrayLike, present: Mask) -> Array:
+    matrix = np.atleast_2d(np.asarray(covariance, float))
+    if matrix.shape == (len(present),) * 2:
+        return matrix[np.ix_(present, present)]
+    if matrix.shape != (expected := (int(present.sum()),) * 2):
+        raise InputError(
+            f"The observations' covariance must have the shape {expected}, not {matrix.shape}."
+        )
+    return matrix
+
+
+def _split(matrix: Array, layout: Layout) -> tuple[Array, LowRankCorrelation]:
+    """A covariance as standard deviations and a correlation."""
+    _refuse(~np.isfinite(matrix.sum(axis=1)), layout, "The observations' covariance is not finite")
+    _refuse(np.diag(matrix) < 0, layout, "The observations' variance is negative")
+    sd = np.sqrt(np.diag(matrix))
+    try:
+        return sd, LowRankCorrelation.from_matrix(divide(matrix, np.outer(sd, sd)).clip(-2, 2))
+    except InputError as error:
+        raise InputError(f"The observations' covariance cannot be right. {error}") from None

@@ -1,0 +1,154 @@
+"""The inputs that are not yet ruled out."""
+
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from attrs import evolve, frozen
+
+from discframe.core.arrays import Array, Mask
+from discframe.core.designs import latin_hypercube, spread_out
+from discframe.core.discrepancy import Discrepancy
+from discframe.core.errors import EmptyRegionError, listing, require_count
+from discframe.core.sampling import Population, draw, explore
+from discframe.core.seeds import generator
+from discframe.core.space import ParameterSpace, Points
+from discframe.core.wave import Wave
+
+
+@frozen(eq=False, repr=False)
+class Region:
+    """The part of a space that every wave keeps.
+
+    Uniformity and volume are measured on each input's own scale, linear or log.
+
+    Attributes:
+        space: The whole space.
+        waves: The cuts, in order.
+        seed: Seeds the search that finds and measures the region.
+    """
+
+    space: ParameterSpace
+    waves: tuple[Wave, ...] = ()
+    seed: int = 0
+
+    def __repr__(self) -> str:
+        return f"<Region after {len(self.waves)} waves: {self.volume:.3g} of the space>"
+
+    def cut(self, wave: Wave) -> "Region":
+        """What is left after one more wave."""
+        return evolve(self, waves=(*self.waves, wave))
+
+    def rejudged(self, discrepancy: Discrepancy, points: Points) -> "Region":
+        """The region with ``discrepancy`` in each wave that was bolder than it at ``points``.
+
+        Such a wave may have ruled out valid inputs. It keeps its emulators, so no run is needed.
+        If no wave was too bold, the result is this same object.
+        """
+        inputs = self.space.array(points)
+        waves = tuple(
+            evolve(wave, discrepancy=discrepancy) if wave.bolder_than(discrepancy, inputs) else wave
+            for wave in self.waves
+        )
+        return self if waves == self.waves else evolve(self, waves=waves)
+
+    def contains(self, points: Points) -> Mask:
+        """Whether each point is within the ranges, and ruled out by no wave."""
+        inputs = self.space.array(points)
+        inside = self.space.contains(inputs)
+        inside[inside] = _within(self.waves, inputs[inside], 1.0)
+        return inside
+
+    def implausibility(self, points: Points) -> xr.DataArray:
+        """The largest implausibility (7.3) of each point, over all targets and waves."""
+        inputs = self.space.array(points)
+        largest = np.zeros(len(inputs))
+        for wave in self.waves:
+            for part in wave.in_chunks(len(inputs)):
+                largest[part] = np.maximum(
+                    largest[part], wave.misfit(inputs[part]).implausibility.max(axis=1)
+                )
+        return xr.DataArray(largest, dims="point", name="implausibility")
+
+    def score(self, points: Points) -> Array:
+        """How far each point is from being kept: the region holds the scores up to one."""
+        inputs = self.space.array(points)
+        return np.asarray(
+            np.max([np.zeros(len(inputs)), *(wave.score(inputs) for wave in self.waves)], axis=0)
+        )
+
+    @cached_property
+    def _population(self) -> Population:
+        return explore(_OnUnitCube(self), len(self.space), generator(self.seed, "region"))
+
+    @property
+    def volume(self) -> float:
+        """The share of the space that remains; zero if the search found nothing."""
+        return self._population.volume
+
+    @property
+    def volume_se(self) -> float:
+        """The Monte Carlo standard error of :attr:`volume`."""
+        return float(self._population.volume_se)
+
+    @property
+    def witnesses(self) -> Array:
+        """The points that the search ended on: uniform over the region, or else nearest to it."""
+        population = self._population
+        return self.space.from_unit(population.points if self.volume else population.nearest)
+
+    def sample(self, count: int, seed: int = 0) -> xr.Dataset:
+        """Inputs drawn uniformly from the region, along ``point``."""
+        require_count("The size of a sample", count)
+        if not self.volume:
+            raise EmptyRegionError(self.explain_empty())
+        unit = draw(_OnUnitCube(self), self._population, count, generator(seed, "sample"))
+        return self.space.dataset(self.space.from_unit(unit))
+
+    def propose(self, count: int, seed: int = 0, *, avoid: Points | None = None) -> xr.Dataset:
+        """New inputs that fill the region, away from each other and from ``avoid``.
+
+        There are fewer than ``count`` only if integer inputs leave no more to try.
+        """
+        require_count("The number of inputs", count, most=10**6)
+        existing = np.empty((0, len(self.space))) if avoid is None else self.space.array(avoid)
+        if not self.waves and len(existing) < count / 4:
+            return latin_hypercube(self.space, count, seed)
+        candidates = self.space.array(self.sample(max(3 * count, 200), seed))
+        unit = self.space.to_unit(candidates)
+        width = np.maximum(unit.std(axis=0), 1e-12)
+        chosen = spread_out(unit / width, count, self.space.to_unit(existing) / width)
+        return self.space.dataset(candidates[chosen])
+
+    def explain_empty(self) -> str:
+        """Say where the search for a match ended, and which targets it missed there."""
+        nearest = self.witnesses[:1]
+        wave = max(self.waves, key=lambda wave: wave.score(nearest)[0])
+        misses = wave.misfit(nearest).implausibility[0]
+        worst = [at for at in np.argsort(-misses) if misses[at] > wave.cutoff]
+        where = (f"{name}={value:.4g}" for name, value in zip(self.space, nearest[0], strict=True))
+        targets = (f"{wave.observations.layout.labels[at]} ({misses[at]:.3g} sd)" for at in worst)
+        return (
+            f"No input was found that matches the observations. The nearest, {listing(where, 12)}, "
+            f"misses {listing(targets, 4)}. Check their units, the ranges and the discrepancy."
+        )
+
+
+def _within(waves: tuple[Wave, ...], inputs: Array, level: float) -> Mask:
+    kept = np.ones(len(inputs), bool)
+    for wave in waves:
+        kept[kept] = wave.within(inputs[kept], level)
+    return kept
+
+
+@frozen
+class _OnUnitCube:
+    """A region as the sampler sees it."""
+
+    region: Region
+
+    def score(self, unit: Array) -> Array:
+        return self.region.score(self.region.space.from_unit(unit))
+
+    def within(self, unit: Array, level: float) -> Mask:
+        return _within(self.region.waves, self.region.space.from_unit(unit), level)

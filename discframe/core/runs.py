@@ -1,0 +1,256 @@
+"""A table of simulator runs."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from attrs import Factory, evolve, field, frozen
+from numpy.typing import NDArray
+
+from discframe.core.arrays import Array, Index, Mask
+from discframe.core.derived import DerivedOutput
+from discframe.core.errors import InputError, listing
+from discframe.core.layout import Layout, Outputs
+from discframe.core.space import ParameterSpace, Points
+
+Settings = Mapping[str, NDArray[Any]]
+"""Changes to a simulator's settings, each with one leading entry a run."""
+
+_PER_RUN = ("input_array", "output_array", "errors", "seeds", "wave")
+
+
+def _zeros(runs: "Runs") -> Index:
+    return np.zeros(len(runs), np.intp)
+
+
+@frozen(eq=False, repr=False)
+class Runs:
+    """Inputs and outputs, one row a run. A failed run keeps its row.
+
+    :meth:`Simulator.run` makes these; :meth:`from_data` takes runs made elsewhere.
+
+    Attributes:
+        space: The inputs' names and ranges.
+        layout: The output in each column of ``output_array``.
+        input_array: (runs, inputs).
+        output_array: (runs, outputs).
+        errors: Why each run failed; empty text for one that succeeded.
+        settings: The settings that were changed from their defaults.
+        seeds: Each run's seed; 0 for a deterministic simulator.
+        wave: The wave in which each run was made, from 1; 0 if it was made outside a study.
+        stochastic: Whether runs at the same inputs differ.
+        derived: What has been applied by :meth:`derive`.
+        simulated: The layout before anything was derived.
+    """
+
+    space: ParameterSpace
+    layout: Layout
+    input_array: Array
+    output_array: Array
+    errors: NDArray[np.object_]
+    settings: Settings = field(factory=dict)
+    seeds: Index = Factory(_zeros, takes_self=True)
+    wave: Index = Factory(_zeros, takes_self=True)
+    stochastic: bool = False
+    derived: tuple[DerivedOutput, ...] = ()
+    simulated: Layout = Factory(lambda runs: runs.layout, takes_self=True)
+
+    @classmethod
+    def from_data(
+        cls,
+        space: ParameterSpace,
+        data: xr.Dataset | pd.DataFrame | Mapping[str, Any],
+        *,
+        stochastic: bool = False,
+    ) -> "Runs":
+        """Take runs made elsewhere. A run with a missing or infinite output has failed.
+
+        Args:
+            space: Names the inputs. Every other variable but ``run`` is an output.
+            data: A Dataset whose inputs lie along one dimension, or a table with a row a run.
+            stochastic: Whether runs at the same inputs differ.
+        """
+        inputs = space.array(data)
+        if not isinstance(data, xr.Dataset):
+            data = xr.Dataset(
+                {
+                    str(name): ("run", np.asarray(column))
+                    for name, column in data.items()
+                    if name != "run"
+                }
+            )
+        dims = {str(dim) for name in space for dim in data[name].dims}
+        if len(dims) != 1:
+            raise InputError(f"The inputs must lie along one dimension, not: {listing(dims)}.")
+        dim = dims.pop()
+        outputs = data.drop_vars(
+            [*space, *(name for name in data.coords if dim in data[name].dims)]
+        )
+        outputs = outputs[[name for name in outputs if dim in outputs[name].dims]]
+        if not outputs or not len(inputs):
+            raise InputError("The runs have no outputs." if len(inputs) else "There are no runs.")
+        if text := [name for name in outputs if outputs[name].dtype.kind not in "biuf"]:
+            raise InputError(f"The outputs {listing(text)} are not numbers.")
+        layout = Layout.of(outputs.isel({dim: 0}, drop=True))
+        values = layout.flatten(outputs, dim)
+        return cls(
+            space, layout, inputs, values, describe_failures(values, layout), stochastic=stochastic
+        )
+
+    def __len__(self) -> int:
+        return len(self.input_array)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Runs: {len(self)} ({self.failed.sum()} failed) of {len(self.space)} inputs "
+            f"and {len(self.layout)} outputs>"
+        )
+
+    @cached_property
+    def failed(self) -> Mask:
+        """Whether each run failed."""
+        return np.asarray(self.errors != "", bool)
+
+    @cached_property
+    def usable_array(self) -> Array:
+        """``output_array``, with NaN for every output of a failed run."""
+        if not self.failed.any():
+            return self.output_array
+        return np.where(self.failed[:, None], np.nan, self.output_array)
+
+    @cached_property
+    def inputs(self) -> xr.Dataset:
+        """The inputs, along ``run``."""
+        return self.space.dataset(self.input_array, "run")
+
+    @cached_property
+    def outputs(self) -> xr.Dataset:
+        """The outputs, along ``run``."""
+        return self.layout.dataset(self.output_array, "run")
+
+    def to_dataset(self) -> xr.Dataset:
+        """Inputs and outputs, with each run's ``failure``, ``seed`` and ``wave`` as coordinates."""
+        notes = {"failure": self.errors.astype(str), "seed": self.seeds, "wave": self.wave}
+        names = [*self.space, *self.outputs.variables, *notes]
+        if shared := sorted({str(name) for name in names if names.count(name) > 1}):
+            raise InputError(f"The name {listing(shared)} is used twice; use .inputs and .outputs.")
+        both = self.inputs.assign(self.outputs)
+        return both.assign_coords({name: ("run", values) for name, values in notes.items()})
+
+    def take(self, rows: Index | Mask | slice) -> "Runs":
+        """Some of the runs."""
+        changes: dict[str, Any] = {name: getattr(self, name)[rows] for name in _PER_RUN}
+        return evolve(self, settings={k: v[rows] for k, v in self.settings.items()}, **changes)
+
+    def successful(self) -> "Runs":
+        """The runs that did not fail."""
+        return self.take(~self.failed) if self.failed.any() else self
+
+    def select(self, outputs: Outputs) -> "Runs":
+        """The same runs, with only some of their outputs."""
+        columns = self.layout.columns(outputs)
+        return evolve(
+            self, layout=self.layout.take(columns), output_array=self.output_array[:, columns]
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Runs"]) -> "Runs":
+        """Stack runs of the same inputs, outputs and changed settings."""
+        first = max(parts, key=lambda part: len(part.layout))
+        parts = [part._arranged_like(first) for part in parts if len(part)] or [first]
+        if len({frozenset(part.settings) for part in parts}) > 1:
+            raise InputError("Runs that change different settings cannot be joined.")
+        changes: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_RUN
+        }
+        settings = {k: np.concatenate([p.settings[k] for p in parts]) for k in parts[0].settings}
+        return evolve(first, settings=settings, **changes)
+
+    def _arranged_like(self, other: "Runs") -> "Runs":
+        if self.space.names != other.space.names:
+            return evolve(
+                self, space=other.space, input_array=other.space.array(self.inputs)
+            )._arranged_like(other)
+        if len(self.layout):
+            return self if self.layout is other.layout else self.select(other.layout)
+        # Runs that all failed never showed what their outputs are.
+        return evolve(self, output_array=np.full((len(self), len(other.layout)), np.nan))
+
+    def derive(self, *outputs: DerivedOutput) -> "Runs":
+        """Add derived outputs. Each sees those before it; any already here is skipped."""
+        runs = self
+        for output in outputs:
+            if output not in runs.derived and not runs.failed.all():
+                runs = runs._with(output)
+        return runs
+
+    def _with(self, output: DerivedOutput) -> "Runs":
+        new = output.compute(self.successful().outputs)
+        old = self.layout.grid.template
+        if taken := [name for name in new.data_vars if name in old.variables]:
+            raise InputError(f"There is already an output named {listing(taken)}.")
+        example = new.isel(run=0, drop=True)
+        for dim, labels in example.indexes.items():
+            if dim in old.dims and not labels.equals(old.get_index(dim)):
+                raise InputError(
+                    f"The derived output {listing(new)} has other labels along {dim!r} than the "
+                    "simulator's outputs. Rename that dimension in the derived output."
+                )
+        added = Layout.of(example)
+        values = np.full((len(self), len(added)), np.nan)
+        values[~self.failed] = added.flatten(new, "run")
+        values[np.isinf(values)] = np.nan
+        cells = np.concatenate([self.layout.cells, self.layout.grid.size + added.cells])
+        return evolve(
+            self,
+            layout=Layout.of(old.assign(example)).take(cells),
+            output_array=np.hstack([self.output_array, values]),
+            derived=(*self.derived, output),
+        )
+
+    @cached_property
+    def _row_of_key(self) -> dict[bytes, int]:
+        return {
+            key: row for row, key in enumerate(_keys(self.input_array, self.settings, self.seeds))
+        }
+
+    def find(
+        self, points: Points, settings: Settings | None = None, seeds: Index | None = None
+    ) -> Index:
+        """The row of the run made with each of these inputs, settings and seeds, or -1."""
+        inputs = self.space.array(points)
+        seeds = np.zeros(len(inputs), np.intp) if seeds is None else seeds
+        rows = self._row_of_key
+        return np.array(
+            [rows.get(key, -1) for key in _keys(inputs, settings or {}, seeds)], np.intp
+        )
+
+    def lacking(self, others: "Runs") -> "Runs":
+        """Those of ``others`` that are not among these runs, without repeats."""
+        keys = _keys(self.space.array(others.inputs), others.settings, others.seeds)
+        new = {key: row for row, key in enumerate(keys) if key not in self._row_of_key}
+        return others.take(np.array(list(new.values()), np.intp))
+
+
+def _keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
+    keys = [row.tobytes() for row in np.column_stack([inputs, seeds])]
+    for name, values in sorted(settings.items()):
+        keys = [
+            blake2b(key + name.encode() + np.asarray(value).tobytes(), digest_size=20).digest()
+            for key, value in zip(keys, values, strict=True)
+        ]
+    return keys
+
+
+def describe_failures(values: Array, layout: Layout) -> NDArray[np.object_]:
+    """For each row of ``values``, which output is not finite; empty text if all are."""
+    errors = np.full(len(values), "", object)
+    finite = np.isfinite(values)
+    for row in np.flatnonzero(~finite.all(axis=1)):
+        column = finite[row].argmin()
+        errors[row] = f"{layout.grid.label(layout.cells[column])} is {values[row, column]}"
+    return errors

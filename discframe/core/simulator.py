@@ -1,0 +1,224 @@
+"""The base class of simulators."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from attrs import evolve
+from numpy.typing import ArrayLike
+
+from discframe.core.arrays import Array, Index, chunks
+from discframe.core.errors import DiscframeError, InputError, unknown
+from discframe.core.layout import Layout
+from discframe.core.progress import progress
+from discframe.core.returned import Returned
+from discframe.core.runs import Runs, Settings, describe_failures
+from discframe.core.seeds import derive_seed
+from discframe.core.space import ParameterSpace, Points
+
+logger = logging.getLogger(__name__)
+
+BLOCK_SIZE = 2048
+"""The runs in one call of a vectorised simulator. They share a seed, so this is fixed."""
+
+MOST_VALUES = 2 * 10**9
+"""The most runs x outputs in one call of :meth:`Simulator.run` (16 GB)."""
+
+
+class Simulator(ABC):
+    """A computer model f. A subclass sets ``space`` and writes :meth:`simulate`.
+
+    Attributes:
+        space: The inputs x.
+        settings: What perturbations may change, each with its default. The default of a
+            setting that is a path or a field is a DataArray, whose coordinates are its grid.
+        coords: Labels for the axes of outputs that are returned as plain arrays.
+        layout: The outputs, if they are known before any run.
+        vectorised: Whether :meth:`simulate` makes many runs in one call.
+        stochastic: Whether the outputs depend on the seed.
+        fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
+    """
+
+    space: ParameterSpace
+    settings: Mapping[str, Any] = MappingProxyType({})
+    coords: Mapping[str, ArrayLike] = MappingProxyType({})
+    layout: Layout | None = None
+    vectorised: bool = False
+    stochastic: bool = False
+    fast: bool = False
+
+    @abstractmethod
+    def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
+        """Make one run, and return a Dataset, a dict of numbers or arrays, or an array.
+
+        To fail the run, raise or return NaN. If ``vectorised``, each input and each changed
+        setting has a leading axis of runs, and so must each output.
+
+        Args:
+            inputs: The value of each input.
+            settings: The value of every setting; an unchanged one is the default itself.
+            seed: The seed of all randomness in the call.
+        """
+
+    def run(
+        self,
+        points: Points,
+        settings: Mapping[str, ArrayLike] | None = None,
+        *,
+        seed: int = 0,
+        earlier: Runs | None = None,
+    ) -> Runs:
+        """Run at each point. A run that fails is recorded, and the rest go on.
+
+        Args:
+            points: The inputs.
+            settings: Changes to the settings, each with one leading entry a point.
+            seed: A run's own seed follows from this, its inputs and how often they have come
+                up before in ``points``. So changing only the settings pairs the seeds.
+            earlier: Runs of this simulator. Any asked for again is reused, and the new ones
+                must have the same outputs and gain the same derived outputs.
+        """
+        inputs = self.space.array(points)
+        changes = self.check_settings(settings or {}, len(inputs))
+        seeds = _run_seeds(inputs, seed) if self.stochastic else np.zeros(len(inputs), np.intp)
+        if earlier is None:
+            return self._make(inputs, changes, seeds, self.layout)
+        rows = earlier.find(self.space.columns(inputs), changes, seeds)
+        new = rows < 0
+        layout = earlier.simulated if len(earlier.simulated) else self.layout
+        made = self._make(inputs[new], _take(changes, new), seeds[new], layout)
+        if made.failed.all():
+            made = evolve(made, layout=_NO_OUTPUTS, output_array=np.empty((len(made), 0)))
+        both = Runs.join([earlier.take(rows[~new]), made.derive(*earlier.derived)])
+        return both.take(np.argsort(np.argsort(new, kind="stable")))
+
+    def check_settings(self, settings: Mapping[str, ArrayLike], count: int) -> Settings:
+        """Refuse changes that this simulator would ignore, or that are not one a run."""
+        checked = {name: np.asarray(values) for name, values in settings.items()}
+        for name, values in checked.items():
+            if name in self.space.names:
+                raise InputError(f"{name!r} is an input of the simulator, not a fixed setting.")
+            if name not in self.settings:
+                raise InputError(f"In the simulator, {unknown('setting', name, self.settings)}")
+            if values.dtype.kind not in "biufU" or (
+                values.dtype.kind == "f" and np.isnan(values).any()
+            ):
+                raise InputError(f"The setting {name!r} must be numbers or text, with no NaN.")
+            default = self.settings[name]
+            grid = default.shape if isinstance(default, xr.DataArray) else values.shape[1:]
+            if values.shape != (count, *grid):
+                raise InputError(
+                    f"For {count} runs, the setting {name!r} needs the shape {(count, *grid)}, "
+                    f"but has {values.shape}."
+                )
+        return checked
+
+    def _make(self, inputs: Array, changes: Settings, seeds: Index, layout: Layout | None) -> Runs:
+        errors = np.full(len(inputs), "", object)
+        values, done = _blank(len(inputs), layout), 0
+
+        def finished() -> Runs:
+            outputs = layout or _NO_OUTPUTS
+            runs = Runs(
+                self.space,
+                outputs,
+                inputs,
+                values,
+                errors,
+                changes,
+                seeds,
+                stochastic=self.stochastic,
+            )
+            return runs if done == len(inputs) else runs.take(slice(done))
+
+        try:
+            with progress("Simulating", len(inputs), "run") as bar:
+                for rows, result in self._calls(inputs, changes, seeds):
+                    if isinstance(result, str):
+                        errors[rows] = result
+                    else:
+                        if layout is None:
+                            layout = result.layout()
+                            values = _blank(len(inputs), layout)
+                        values[rows] = result.flatten(layout)
+                        errors[rows] = describe_failures(values[rows], layout)
+                    bar.update(rows.stop - done)
+                    done = rows.stop
+        except DiscframeError as error:
+            error.runs = finished()
+            raise
+        return finished()
+
+    def _calls(
+        self, inputs: Array, changes: Settings, seeds: Index
+    ) -> Iterator[tuple[slice, Returned | str]]:
+        """The outputs of each call in turn, or why it failed."""
+        columns = self.space.columns(inputs)
+        for rows in chunks(len(inputs), BLOCK_SIZE if self.vectorised else 1):
+            result = self._call(columns, changes, seeds, rows)
+            if isinstance(result, str) and rows.stop - rows.start > 1:
+                # One run may have spoilt the block, so give each its own call.
+                for row in range(rows.start, rows.stop):
+                    yield (
+                        slice(row, row + 1),
+                        self._call(columns, changes, seeds, slice(row, row + 1)),
+                    )
+            else:
+                yield rows, result
+
+    def _call(
+        self, columns: Settings, changes: Settings, seeds: Index, rows: slice
+    ) -> Returned | str:
+        def pick(values: np.ndarray) -> Any:
+            # Copies, so that a simulator that writes to its arguments cannot alter the record.
+            if self.vectorised:
+                return values[rows].copy()
+            return values[rows.start].copy() if values.ndim > 1 else values[rows.start].item()
+
+        inputs = {name: pick(values) for name, values in columns.items()}
+        settings = {**self.settings, **{name: pick(values) for name, values in changes.items()}}
+        seed = derive_seed(seeds[rows]) if self.vectorised else int(seeds[rows.start])
+        try:
+            result = self.simulate(inputs, settings, seed)
+        except DiscframeError:
+            raise
+        except Exception as error:
+            logger.debug("The run at %s failed.", inputs, exc_info=True)
+            return f"{type(error).__name__}: {error}"
+        if result is None or (isinstance(result, float) and not np.isfinite(result)):
+            return f"the simulator returned {result}"
+        batch = rows.stop - rows.start if self.vectorised else None
+        returned = Returned.read(result, self.coords, batch)
+        return (
+            "every output is NaN or infinite" if returned.empty and (batch or 1) == 1 else returned
+        )
+
+
+_NO_OUTPUTS = Layout.of(xr.Dataset())
+
+
+def _take(settings: Settings, rows: np.ndarray) -> Settings:
+    return {name: values[rows] for name, values in settings.items()}
+
+
+def _blank(count: int, layout: Layout | None) -> Array:
+    outputs = len(layout or ())
+    if count * outputs > MOST_VALUES:
+        raise InputError(
+            f"{count:,} runs of {outputs:,} outputs pass the limit of {MOST_VALUES:,} values."
+        )
+    return np.full((count, outputs), np.nan)
+
+
+def _run_seeds(inputs: Array, seed: int) -> Index:
+    repeats: Counter[bytes] = Counter()
+    seeds = np.empty(len(inputs), np.intp)
+    for run, row in enumerate(inputs):
+        seeds[run] = derive_seed(seed, row, repeats[row.tobytes()])
+        repeats[row.tobytes()] += 1
+    return seeds

@@ -1,0 +1,166 @@
+"""The record of what is known."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import Factory, evolve, field, frozen
+
+from discframe.core.derived import DerivedOutput
+from discframe.core.designs import sobol
+from discframe.core.discrepancy import Discrepancy
+from discframe.core.errors import InputError, SimulatorError, count, instance
+from discframe.core.forecast import PooledForecast
+from discframe.core.layout import Layout
+from discframe.core.observations import Observations
+from discframe.core.region import Region
+from discframe.core.runs import Runs
+from discframe.core.seeds import derive_seed
+from discframe.core.simulator import Simulator
+from discframe.core.space import ParameterSpace, Points
+
+logger = logging.getLogger(__name__)
+
+_MOST_TRIAL_RUNS = 64
+
+
+def _first_runs(study: "Study") -> Runs:
+    if not isinstance(study.simulator, Simulator):
+        raise InputError(
+            "A Study needs a Simulator, or runs=. Wrap a function in FunctionSimulator first."
+        )
+    return study.simulator.run(np.empty((0, len(study.simulator.space))))
+
+
+@frozen(eq=False, repr=False)
+class Study:
+    """Everything known so far. It never changes: an analysis returns the next one.
+
+    Args:
+        simulator: The model; None to work only from ``runs``.
+        observations: What it must match.
+        seed: With the identity of each random step, decides that step.
+        runs: The unperturbed runs, including any made elsewhere.
+        derived: Outputs to compute from each run, which may be observed and forecast.
+        experiments: Perturbed runs, by the name of the source that was perturbed.
+        region: The inputs not yet ruled out; at first, the whole space.
+        discrepancy: The latest judgement of how reality differs from the simulator.
+        forecast: The latest forecast.
+        results: What else each analysis found, by name.
+        findings: The same in plain words, in order.
+    """
+
+    simulator: Simulator | None = field(default=None, validator=instance(Simulator, optional=True))
+    observations: Observations | None = field(
+        default=None, validator=instance(Observations, optional=True)
+    )
+    seed: int = field(default=0, kw_only=True, validator=count(0, 2**63))
+    runs: Runs = field(
+        default=Factory(_first_runs, takes_self=True), kw_only=True, validator=instance(Runs)
+    )
+    derived: Sequence[DerivedOutput] = field(default=(), kw_only=True)
+    experiments: Mapping[str, Runs] = field(factory=dict, kw_only=True)
+    region: Region = field(kw_only=True)
+    discrepancy: Discrepancy | None = field(default=None, kw_only=True)
+    forecast: PooledForecast | None = field(default=None, kw_only=True)
+    results: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    findings: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @region.default
+    def _whole_space(self) -> Region:
+        if not isinstance(self.runs, Runs):
+            raise InputError("runs must be Runs: take a table with Runs.from_data(space, table).")
+        return Region(self.space, seed=self.seed)
+
+    def __attrs_post_init__(self) -> None:
+        runs = self.runs
+        if self.simulator is not None:
+            inputs = self.space.array(runs.inputs) if runs.space != self.space else runs.input_array
+            runs = evolve(
+                runs, space=self.space, input_array=inputs, stochastic=self.simulator.stochastic
+            )
+        experiments = {name: each.derive(*self.derived) for name, each in self.experiments.items()}
+        object.__setattr__(self, "runs", runs.derive(*self.derived))
+        object.__setattr__(self, "experiments", experiments)
+        if self.observations is not None and self.layout is not None:
+            self.observations.locate(self.layout)
+
+    def __repr__(self) -> str:
+        perturbed = sum(map(len, self.experiments.values()))
+        waves = len(self.region.waves)
+        head = f"<Study: {len(self.runs)} runs, {perturbed} in experiments, {waves} waves>"
+        return "\n".join([head, *(f"  {finding}" for finding in self.findings)])
+
+    @property
+    def space(self) -> ParameterSpace:
+        """The inputs."""
+        return self.runs.space if self.simulator is None else self.simulator.space
+
+    @property
+    def layout(self) -> Layout | None:
+        """The outputs, once they are known."""
+        known = len(self.runs.layout) and all(each in self.runs.derived for each in self.derived)
+        return self.runs.layout if known else None
+
+    def replace(self, **changes: Any) -> "Study":
+        """A copy with some fields changed."""
+        return evolve(self, **changes)
+
+    def noting(self, finding: str, *, level: int = logging.INFO, **results: Any) -> "Study":
+        """A copy that also holds a finding and any named results. The finding is logged."""
+        logger.log(level, "%s", finding)
+        return evolve(self, findings=(*self.findings, finding), results={**self.results, **results})
+
+    def derive(self, *outputs: DerivedOutput) -> "Study":
+        """Add derived outputs to every run so far and to come, and to the discrepancy."""
+        discrepancy = self.discrepancy and self.discrepancy.derive(*outputs)
+        return evolve(self, derived=(*self.derived, *outputs), discrepancy=discrepancy)
+
+    def simulate(self, points: Points) -> "Study":
+        """A copy that also holds a run at each point. Runs already made are not made again."""
+        if self.simulator is None:
+            raise InputError("This study has no simulator, so it cannot make new runs.")
+        made = self.simulator.run(points, seed=self.seed, earlier=self.runs)
+        return self.including(made)
+
+    def including(self, runs: Runs) -> "Study":
+        """A copy that also holds those of ``runs`` that it lacks."""
+        new = self.runs.lacking(runs)
+        new = evolve(new, wave=np.full(len(new), len(self.region.waves) + 1)).derive(*self.derived)
+        if new.failed.any():
+            logger.warning(
+                "%d of %d runs failed. %s", new.failed.sum(), len(new), commonest_failure(new)
+            )
+        return evolve(self, runs=Runs.join([self.runs, new]))
+
+    def with_outputs_known(self) -> "Study":
+        """This study, after the one run that may be needed to learn what its outputs are."""
+        study = self
+        if self.layout is None and self.simulator is not None:
+            trials = self.space.array(
+                sobol(self.space, _MOST_TRIAL_RUNS, derive_seed(self.seed, "trial"))
+            )
+            made: list[Runs] = []
+            while len(made) < len(trials) and (not made or made[-1].failed.all()):
+                made.append(self.simulator.run(trials[[len(made)]], seed=self.seed))
+            study = self.including(Runs.join(made))
+        if study.layout is None:
+            error = SimulatorError(
+                f"All {len(study.runs)} runs failed. {commonest_failure(study.runs)}"
+            )
+            error.runs = study.runs
+            raise error
+        return study
+
+    def retained(self) -> Runs:
+        """The successful runs whose inputs are in the region."""
+        runs = self.runs.successful()
+        return runs.take(self.region.contains(runs.input_array))
+
+
+def commonest_failure(runs: Runs) -> str:
+    """A sentence that gives the commonest cause among the failed runs."""
+    cause, _ = Counter(runs.errors[runs.failed]).most_common(1)[0]
+    return f"The commonest cause: {cause}"

@@ -1,0 +1,116 @@
+"""The Bayes linear update, (5.2)."""
+
+import numpy as np
+from attrs import frozen
+from scipy.linalg import solve_triangular
+
+from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks, divide
+from discframe.core.covariance import Covariance, Mapped
+from discframe.core.errors import InputError
+from discframe.core.layout import Outputs
+from discframe.core.moments import Moments
+from discframe.core.observations import Observations
+
+MOST_OBSERVATIONS = 10_000
+"""The update factorises an observations x observations matrix at each point."""
+
+_JITTER = 1e-11  # lets exact or repeated observations make Var z singular
+
+
+def adjust(
+    prior: Moments, observations: Observations, outputs: Outputs = None
+) -> tuple[Moments, Array]:
+    """Adjust beliefs about reality y by observations z of some of it, at each point.
+
+    ::
+
+        E_z y   = E y + Cov(y, z) Var(z)^-1 (z - E z)
+        Var_z y = Var y - Cov(y, z) Var(z)^-1 Cov(z, y)
+
+    Args:
+        prior: The moments of reality, for the observed outputs and the wanted ones together.
+        observations: z and its error.
+        outputs: The outputs wanted; all by default.
+
+    Returns:
+        The adjusted moments, and the Gaussian log density of z at each point. Where an observed
+        output is missing from ``prior``, these are NaN and -inf.
+    """
+    require_adjustable(observations)
+    observations = observations.measurements()
+    if not len(observations):
+        return prior.select(outputs), np.zeros(len(prior.means))
+    observed, wanted = observations.locate(prior.layout), prior.layout.columns(outputs)
+    update = _Adjusted(prior, observations.moments.structure, observed)
+    before = prior.take(wanted)
+    residuals = observations.moments.means - prior.means[:, observed]
+    usable = np.flatnonzero(np.isfinite(residuals + prior.variances[:, observed]).all(axis=1))
+    means, variances = np.full((2, *before.means.shape), np.nan)
+    log_density = np.full(len(means), -np.inf)
+    for chunk in chunks(
+        len(usable), WORKING_VALUES // (len(observed) * (len(observed) + len(wanted)))
+    ):
+        points = usable[chunk]
+        whitener = update.whitener(points)
+        surprise = whitener(residuals[points, :, None])
+        for part in chunks(len(wanted), WORKING_VALUES // len(observed)):
+            gain = update.gain(whitener, points, wanted[part])
+            means[points, part] = before.means[points, part] + (gain * surprise).sum(axis=1)
+            variances[points, part] = before.variances[points, part] - (gain**2).sum(axis=1)
+        log_density[points] = whitener.log_normaliser - 0.5 * (surprise**2).sum(axis=(1, 2))
+    variances = variances.clip(0)
+    structure = Mapped(update, wanted, np.broadcast_to(1.0, means.shape))
+    reducible = np.minimum(before.reducible, variances)
+    return Moments(
+        before.layout, means, variances, reducible, structure, single=prior.single
+    ), log_density
+
+
+def require_adjustable(observations: Observations) -> None:
+    """Refuse more observations than :func:`adjust` can take."""
+    if len(observations) > MOST_OBSERVATIONS:
+        raise InputError(
+            f"A Bayes linear update takes at most {MOST_OBSERVATIONS:,} observations, "
+            f"not {len(observations):,}. Select some, or observe derived summaries."
+        )
+
+
+class Whitener:
+    """Multiplies by L^-1, where L L' is each of a stack of covariance matrices."""
+
+    def __init__(self, covariance: Array) -> None:
+        # Factorising the correlation makes the jitter independent of each output's units.
+        sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        self._scale = np.where(sd > 0, divide(1, sd), 0)[:, :, None]
+        correlation = covariance * self._scale * self._scale.mT
+        diagonal = np.arange(sd.shape[1])
+        correlation[:, diagonal, diagonal] = 1 + _JITTER
+        self._root = np.linalg.cholesky(correlation)
+        pivots = np.where(sd > 0, np.sqrt(2 * np.pi) * sd * self._root[:, diagonal, diagonal], 1)
+        self.log_normaliser: Array = -np.log(pivots).sum(axis=1)
+
+    def __call__(self, values: Array) -> Array:
+        """Whiten ``values`` (points, rows, columns)."""
+        return solve_triangular(self._root, self._scale * values, lower=True, check_finite=False)
+
+
+@frozen(eq=False)
+class _Adjusted(Covariance):
+    """Var_z y. It factorises again on request, rather than keep a matrix for each point."""
+
+    prior: Moments
+    error: Covariance
+    observed: Index
+
+    def whitener(self, points: Index) -> Whitener:
+        each = np.arange(len(self.observed))
+        reality = self.prior.structure.block(points, self.observed, self.observed)
+        return Whitener(np.nan_to_num(reality) + self.error.block(np.array([0]), each, each))
+
+    def gain(self, whitener: Whitener, points: Index, outputs: Index) -> Array:
+        return whitener(self.prior.structure.block(points, self.observed, outputs))
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        whitener = self.whitener(points)
+        resolved = self.gain(whitener, points, rows).mT @ self.gain(whitener, points, columns)
+        return np.asarray(self.prior.structure.block(points, rows, columns) - resolved)
