@@ -1,0 +1,81 @@
+"""A Python function as a simulator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+from numpy.typing import ArrayLike
+
+from discframe.core.errors import SimulatorError, instance
+from discframe.core.simulator import Simulator
+from discframe.core.space import ParameterSpace
+from discframe_adapters.signatures import Arguments
+
+_RANDOMNESS = ("seed", "rng")
+
+
+@frozen(eq=False)
+class FunctionSimulator(Simulator):
+    """A function that takes each input as a keyword, and returns a Dataset, a dict or an array.
+
+    Its other arguments are its settings, which perturbations may change. If it has an argument
+    ``seed`` or ``rng`` it is stochastic, and gets an integer or a NumPy generator for each call.
+
+    Args:
+        function: The model.
+        space: Its inputs.
+        vectorised: Whether it takes arrays (runs,) and returns outputs with runs first. A
+            setting arrives as such an array when it is perturbed, and otherwise as its default.
+        fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
+        coords: Labels for the axes of plain arrays, such as ``{"time": times}``.
+        outputs: Names for the entries along a returned array's first axis (after runs), or for
+            the items of a returned tuple. Without them, an array is one output, ``output``.
+        constants: Values for arguments that have no default, or should have another.
+    """
+
+    function: Callable[..., Any]
+    space: ParameterSpace = field(validator=instance(ParameterSpace))
+    vectorised: bool = field(default=False, kw_only=True)
+    fast: bool = field(default=False, kw_only=True)
+    coords: Mapping[str, ArrayLike] = field(factory=dict, kw_only=True)
+    outputs: str | Sequence[str] | None = field(default=None, kw_only=True)
+    constants: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    settings: Mapping[str, Any] = field(init=False, repr=False)
+    stochastic: bool = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        arguments = Arguments.of(self.function)
+        arguments.check([*self.space, *self.constants], optional=_RANDOMNESS)
+        settings = arguments.constants([*self.space, *_RANDOMNESS]) | dict(self.constants)
+        object.__setattr__(self, "settings", settings)
+        object.__setattr__(self, "stochastic", bool(self._randomness))
+
+    @cached_property
+    def _randomness(self) -> list[str]:
+        taken = Arguments.of(self.function).constants([*self.space, *self.constants])
+        return [name for name in _RANDOMNESS if name in taken]
+
+    def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
+        """Call the function."""
+        random = {
+            name: np.random.default_rng(seed) if name == "rng" else seed
+            for name in self._randomness
+        }
+        result = self.function(**{**settings, **inputs, **random})
+        if self.outputs is None or result is None or isinstance(result, Mapping):
+            return result
+        if isinstance(self.outputs, str):
+            return {self.outputs: result}
+        if not isinstance(result, tuple):
+            array = np.asarray(result)
+            if not array.ndim and np.isnan(array):
+                return np.nan
+            axis = int(self.vectorised)
+            result = np.moveaxis(array, axis, 0) if array.ndim > axis else [array]
+        if len(result) != len(self.outputs):
+            raise SimulatorError(
+                f"The function returned {len(result)} outputs, but {len(self.outputs)} are named."
+            )
+        return dict(zip(self.outputs, result, strict=True))

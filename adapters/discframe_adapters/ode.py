@@ -1,0 +1,229 @@
+"""A system of ordinary differential equations as a simulator."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from attrs import field, frozen
+from attrs.validators import optional
+from numpy.typing import ArrayLike, NDArray
+from scipy.interpolate import CubicSpline
+
+from discframe.core.arrays import Array, Index
+from discframe.core.errors import InputError, SimulatorError, count, instance, positive, unknown
+from discframe.core.layout import Layout
+from discframe.core.simulator import Simulator
+from discframe.core.space import ParameterSpace
+from discframe_adapters.integrate import Jump, Solver
+from discframe_adapters.signatures import Arguments
+from discframe_adapters.steppers import Rates
+
+
+def _times(times: ArrayLike) -> NDArray[Any]:
+    array = np.asarray(times)
+    return array.astype("datetime64[ns]") if array.dtype.kind in "MOU" else array
+
+
+@frozen(eq=False)
+class ODESimulator(Simulator):
+    """Solves dy/dt = rates(t, y) for a whole ensemble at once, with error control for each run.
+
+    Its settings, and the perturbations that change them, are:
+
+    - each argument of ``rates`` that has a default: ``FixedParameter``;
+    - ``initial.STATE`` and ``initial_factor.STATE``: ``InitialCondition``;
+    - ``variation.PARAMETER``, a factor over time: ``TimeVarying``;
+    - ``noise.STATE`` and ``noise_power.STATE``: ``StateNoise``;
+    - ``rtol``: ``SolverTolerance``.
+
+    Args:
+        rates: ``rates(time, state, **parameters)`` returns each state's rate of change.
+            ``state`` is (states, runs); ``time`` and the inputs are (runs,).
+        space: The inputs. Each is an argument of ``rates``, or is named in ``initial``.
+        initial: For each state in order, its starting value or the name of the input that is.
+        times: When to report the states, along ``time``: increasing numbers or dates. With
+            dates, ``rates`` sees days since ``start``.
+        start: When ``initial`` holds; by default, the first of ``times``.
+        stiff: Whether to use an implicit Rosenbrock method in place of Dormand-Prince.
+        rtol: The error allowed in a step, relative to each state.
+        atol: The error allowed on top of that. By default it is 1e-6 x ``rtol`` x the smallest
+            starting value that is not zero, so it follows the states' units.
+        max_step: The longest step; by default 1/20 of the span. Set it below the length of any
+            brief forcing, which a step could otherwise pass over.
+        intervals: Into how many equal intervals time-varying parameters and noise divide the span.
+        fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
+    """
+
+    rates: Callable[..., Any]
+    space: ParameterSpace = field(validator=instance(ParameterSpace))
+    initial: Mapping[str, float | str] = field(validator=instance(Mapping))
+    times: NDArray[Any] = field(converter=_times, repr=False)
+    start: Any = field(default=None, kw_only=True)
+    stiff: bool = field(default=False, kw_only=True)
+    rtol: float = field(default=1e-7, kw_only=True, validator=positive)
+    atol: float | None = field(default=None, kw_only=True, validator=optional(positive))
+    max_step: float | None = field(default=None, kw_only=True, validator=optional(positive))
+    intervals: int = field(default=100, kw_only=True, validator=count(3, 10**5))
+    fast: bool = field(default=True, kw_only=True)
+    vectorised: bool = field(default=True, init=False, repr=False)
+    settings: Mapping[str, Any] = field(init=False, repr=False)
+    layout: Layout = field(init=False, repr=False)
+    coords: Mapping[str, ArrayLike] = field(init=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        clock = self._clock
+        if (
+            not (np.diff(clock[1:]) > 0).all()
+            or not clock[0] <= clock[1]
+            or not clock[0] < clock[-1] < np.inf
+        ):
+            raise InputError("times must increase, begin no earlier than start, and end after it.")
+        starts = [value for value in self.initial.values() if isinstance(value, str)]
+        for name in starts:
+            if name not in self.space.names:
+                raise InputError(f"In initial, {unknown('input', name, self.space.names)}")
+        self._arguments.check(
+            [n for n in self.space if n not in starts or self._arguments.takes(n)]
+        )
+        states = dict.fromkeys(self.initial, ("time", np.zeros(len(self.times))))
+        object.__setattr__(self, "layout", Layout.of(xr.Dataset(states, {"time": self.times})))
+        object.__setattr__(self, "coords", {"time": self.times})
+        object.__setattr__(self, "settings", self._defaults())
+
+    @cached_property
+    def _arguments(self) -> Arguments:
+        return Arguments.of(self.rates, skip=2)
+
+    @cached_property
+    def _parameters(self) -> list[str]:
+        """What ``rates`` is given by name."""
+        return list(
+            dict.fromkeys([*filter(self._arguments.takes, self.space), *self._arguments.defaults])
+        )
+
+    @cached_property
+    def _clock(self) -> Array:
+        """The start and then the reporting times, as numbers."""
+        if self.times.ndim != 1 or not self.times.size:
+            raise InputError(f"times must be a list of times, not of shape {self.times.shape}.")
+        start = self.times[0] if self.start is None else _times(self.start)
+        if self.times.dtype.kind != "M":
+            return np.append(start, self.times).astype(float)
+        return np.asarray((np.append(start, self.times) - start) / np.timedelta64(1, "D"))
+
+    @cached_property
+    def _knots(self) -> Array:
+        return np.linspace(self._clock[0], self._clock[-1], self.intervals + 1)
+
+    def _defaults(self) -> dict[str, Any]:
+        constants = self._arguments.constants(self.space.names)
+        steady = xr.DataArray(np.ones(self.intervals + 1), {"time": self._knots})
+        # Noise strikes mid-interval, so the variance that has built up is right at each knot.
+        quiet = xr.DataArray(
+            np.zeros(self.intervals), {"time": (self._knots[1:] + self._knots[:-1]) / 2}
+        )
+        settings: dict[str, Any] = {"rtol": self.rtol}
+        for state, value in self.initial.items():
+            if not isinstance(value, str):
+                settings[f"initial.{state}"] = float(value)
+            settings |= {
+                f"initial_factor.{state}": 1.0,
+                f"noise.{state}": quiet,
+                f"noise_power.{state}": 1.0,
+            }
+        varying = [name for name in self._parameters if isinstance(constants.get(name, 0.0), Real)]
+        return constants | settings | {f"variation.{name}": steady for name in varying}
+
+    def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
+        """Solve every run."""
+        runs = len(next(iter(inputs.values())))
+        changed = {
+            name: value for name, value in settings.items() if value is not self.settings[name]
+        }
+        initial = np.empty((len(self.initial), runs))
+        for row, (state, value) in enumerate(self.initial.items()):
+            start = inputs[value] if isinstance(value, str) else settings[f"initial.{state}"]
+            initial[row] = start * settings[f"initial_factor.{state}"]
+        rtol = np.broadcast_to(settings["rtol"], runs)
+        smallest = np.where(initial == 0, np.inf, np.abs(initial)).min(axis=0)
+        atol = self.atol or 1e-6 * rtol * np.where(np.isinf(smallest), 1, smallest)
+        solver = Solver(
+            self._equations({**inputs, **changed}),
+            self._clock[1:],
+            rtol,
+            np.broadcast_to(atol, initial.shape),
+            self.max_step or np.ptp(self._clock) / 20,
+            self.stiff,
+        )
+        solution = solver.solve(self._clock[0], initial, self._jumps(settings, changed))
+        return {state: solution[:, row].T for row, state in enumerate(self.initial)}
+
+    def _equations(self, given: Mapping[str, Array]) -> Callable[[Index], Rates]:
+        """A function that binds ``rates`` to the parameters of some of the runs."""
+        knots, spacing = self._knots, self._knots[1] - self._knots[0]
+        # Each spline's coefficients as (run and interval, power), for one gather a call.
+        splines = {
+            name: CubicSpline(knots, path, axis=1).c.T.reshape(-1, 4)
+            for name in self._parameters
+            if (path := given.get(f"variation.{name}")) is not None
+        }
+
+        def rates(runs: Index, steady: dict[str, Any], time: Array, state: Array) -> Array:
+            parameters = dict(steady)
+            if splines:
+                interval = np.minimum(((time - knots[0]) / spacing).astype(int), self.intervals - 1)
+                offset, rows = time - knots[interval], runs * self.intervals + interval
+                for name, spline in splines.items():
+                    cubic, square, linear, level = spline.take(rows, axis=0).T
+                    parameters[name] = steady[name] * (
+                        ((cubic * offset + square) * offset + linear) * offset + level
+                    )
+            return self._checked(self.rates(time, state, **parameters), state.shape)
+
+        def rates_of(runs: Index) -> Rates:
+            # Runs go last, as in ``state``, so that a parameter with a value a state broadcasts.
+            steady = {
+                name: np.moveaxis(given[name][runs], 0, -1)
+                if name in given
+                else self.settings[name]
+                for name in self._parameters
+            }
+            return partial(rates, runs, steady)
+
+        return rates_of
+
+    def _checked(self, changes: Any, shape: tuple[int, ...]) -> Array:
+        rates = np.empty(shape)
+        if isinstance(changes, Mapping):
+            changes = [changes[state] for state in self.initial]
+        elif shape[0] == 1 and not isinstance(changes, list | tuple):
+            changes = [changes]
+        if len(changes) != shape[0]:
+            raise SimulatorError(
+                f"rates must return {shape[0]} rates, one a state, not {len(changes)}."
+            )
+        for row, change in enumerate(changes):
+            rates[row] = change
+        return rates
+
+    def _jumps(
+        self, settings: Mapping[str, Any], changed: Mapping[str, Array]
+    ) -> Iterator[tuple[float, Jump]]:
+        """Euler-Maruyama increments: each noisy state gains shock x abs(state)^power."""
+        noisy = {
+            row: state for row, state in enumerate(self.initial) if f"noise.{state}" in changed
+        }
+
+        def jump(interval: int, states: Array) -> Array:
+            for row, state in noisy.items():
+                power, before = settings[f"noise_power.{state}"], states[row]
+                after = before + changed[f"noise.{state}"][:, interval] * np.abs(before) ** power
+                # Noise that vanishes at zero cannot carry a state across it.
+                states[row] = np.where((power > 0) & (after * before < 0), 0, after)
+            return states
+
+        for interval in range(self.intervals if noisy else 0):
+            yield self._knots[interval : interval + 2].mean(), partial(jump, interval)
