@@ -1,0 +1,1 @@
+"""Emulators: fast stand-ins for a simulator that know their own error."""

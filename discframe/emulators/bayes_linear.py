@@ -1,0 +1,232 @@
+"""The Bayes linear emulator, of form (2.2)."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from attrs import field, frozen
+from numpy.typing import ArrayLike
+
+from discframe.core.arrays import Array, divide
+from discframe.core.covariance import LowRankCorrelation
+from discframe.core.emulator import Emulator, Surface, Training
+from discframe.core.errors import FitError, InputError, instance, one_of, positive, unknown
+from discframe.emulators.adjusted import Adjusted, Beliefs
+from discframe.emulators.correlation import CorrelationFunction, SquaredExponential
+from discframe.emulators.estimation import Estimate, Transform, estimate
+from discframe.emulators.regression import Term, evaluate, independent, parse, polynomial
+from discframe.emulators.surface import BayesLinearSurface, Box, ExactSurface
+from discframe.emulators.warp import Linear, ShiftedLog, Warp
+
+LEAST_RUNS = 4
+MOST_RUNS = 10_000
+
+_DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
+
+
+@frozen(eq=False)
+class EmulatorPrior:
+    """Your own beliefs about an output, for an emulator that estimates nothing.
+
+    Each input is scaled so that its range is [-1, 1].
+
+    Args:
+        sd: The standard deviation of the residual u.
+        lengths: The correlation length of each active input. Those left out are inactive.
+        nugget: The share of Var u that is uncorrelated between distinct inputs.
+        coefficient_mean: E a, in the order of the terms; None if a is wholly unknown.
+        coefficient_covariance: Var a; by default zero, so that a is known.
+    """
+
+    sd: float = field(validator=positive)
+    lengths: Mapping[str, float]
+    nugget: float = field(default=1e-8)
+    coefficient_mean: ArrayLike | None = None
+    coefficient_covariance: ArrayLike | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not 0 <= self.nugget < 1:
+            raise InputError(f"nugget is a share from 0 up to 1, not {self.nugget}.")
+        if not all(length > 0 for length in self.lengths.values()):
+            raise InputError("Correlation lengths must be above zero.")
+        if self.coefficient_mean is None and self.coefficient_covariance is not None:
+            raise InputError("coefficient_covariance needs a coefficient_mean.")
+
+    def beliefs(
+        self, terms: tuple[Term, ...], correlation: CorrelationFunction, names: Sequence[str]
+    ) -> Beliefs:
+        """The same beliefs, as arrays over the inputs ``names``."""
+        for name in self.lengths.keys() - set(names):
+            raise InputError(f"In the prior's lengths, {unknown('input', name, names)}")
+        mean = root = None
+        if self.coefficient_mean is not None:
+            mean, shape = np.asarray(self.coefficient_mean, float), (len(terms), len(terms))
+            given = self.coefficient_covariance
+            matrix = np.zeros(shape) if given is None else np.asarray(given, float)
+            if mean.shape != shape[:1] or matrix.shape != shape or (matrix.diagonal() < 0).any():
+                raise InputError(
+                    f"For {len(terms)} terms the coefficients need a mean of shape {shape[:1]} and "
+                    f"a covariance of shape {shape}, with no negative variance."
+                )
+            sd = np.sqrt(matrix.diagonal())
+            root = (
+                sd[:, None]
+                * LowRankCorrelation.from_matrix(divide(matrix, np.outer(sd, sd))).factor
+            )
+        inverse_lengths = np.array([1 / self.lengths.get(name, np.inf) for name in names])
+        smooth = 1 - self.nugget
+        return Beliefs(
+            terms,
+            correlation,
+            inverse_lengths,
+            self.sd**2 * smooth,
+            self.nugget / smooth,
+            mean,
+            root,
+        )
+
+
+@frozen
+class BayesLinearEmulator(Emulator):
+    """f(x) = sum a_j g_j(x) + u(x): a regression, and a residual correlated between nearby x.
+
+    By default it finds the terms, a length scale for each input, the nugget and a transform of
+    the output by restricted likelihood. It then refits without each fifth of the runs, and scales
+    its variance to the errors that it makes on them.
+
+    Args:
+        terms: ``"auto"``, ``"constant"``, ``"linear"``, ``"quadratic"``, or a list such as
+            ``["1", "a", "a*b"]``.
+        correlation: The shape of the residual's correlation.
+        transform: ``"auto"`` emulates the logarithm of the distance from an estimated bound if
+            that fits clearly better. ``"log"`` is the plain logarithm, and ``"none"`` is none.
+        calibrate: Whether to scale the variance by cross-validation.
+        prior: Your own beliefs, in place of all estimation: one for every output, or a dict by
+            output label. ``"auto"`` then means a constant and no transform.
+    """
+
+    terms: str | Sequence[str] = field(default="auto")
+    correlation: CorrelationFunction = field(
+        factory=SquaredExponential, validator=instance(CorrelationFunction)
+    )
+    transform: Transform = field(default="auto", validator=one_of("auto", "log", "none"))
+    calibrate: bool = True
+    prior: EmulatorPrior | Mapping[str, EmulatorPrior] | None = None
+
+    @terms.validator
+    def _check_terms(self, _: object, terms: str | Sequence[str]) -> None:
+        if isinstance(terms, str) and terms not in ("auto", *_DEGREES):
+            raise InputError(
+                f"terms must be auto, constant, linear, quadratic or a list, not {terms!r}."
+            )
+
+    def fit_output(self, training: Training) -> Surface:
+        """Fit one output."""
+        if len(training.values) > MOST_RUNS:
+            raise InputError(
+                f"An emulator takes at most {MOST_RUNS:,} runs, not {len(training.values):,}."
+            )
+        if self.transform == "log" and (training.values <= 0).any():
+            raise InputError(f"{training.output} is not always above zero, so it has no logarithm.")
+        prior = self.prior.get(training.output) if isinstance(self.prior, Mapping) else self.prior
+        if prior is not None:
+            return self._specified(training, prior)
+        if len(training.distinct) < LEAST_RUNS:
+            raise FitError(
+                f"it has runs at only {len(training.distinct)} inputs, and needs {LEAST_RUNS}"
+            )
+        return _exact(training) or self._estimated(training)
+
+    def _terms(self, training: Training) -> tuple[Term, ...] | None:
+        if not isinstance(self.terms, str):
+            return tuple(parse(term, training.space.names) for term in self.terms)
+        return (
+            None
+            if self.terms == "auto"
+            else polynomial(range(len(training.space)), _DEGREES[self.terms])
+        )
+
+    def _specified(self, training: Training, prior: EmulatorPrior) -> Surface:
+        beliefs = prior.beliefs(
+            self._terms(training) or ((),), self.correlation, training.space.names
+        )
+        box, logged = Box(), self.transform == "log"
+        warp: Warp = ShiftedLog(1.0, 1.0, certain=True) if logged else Linear()
+        noise = training.noise / training.values**2 if logged else training.noise
+        adjusted = Adjusted(
+            beliefs, box(training.inputs), warp.forward(training.values), noise, training.repeatable
+        )
+        scatter = 0.0 if training.repeatable else beliefs.variance * beliefs.nugget
+        return BayesLinearSurface(
+            adjusted, box, warp, 1.0, scatter, warp.moments(*adjusted.leave_one_out())
+        )
+
+    def _estimated(self, training: Training) -> Surface:
+        box = Box.around(training.inputs)
+        found = estimate(
+            box(training.inputs),
+            training.values,
+            training.noise,
+            self._terms(training),
+            self.correlation,
+            self.transform,
+        )
+        adjusted = found.adjusted(training.repeatable)
+        scatter = (
+            0.0 if training.repeatable else adjusted.beliefs.variance * adjusted.beliefs.nugget
+        )
+        if self.calibrate:
+            inflation, validation = _calibrate(found, training)
+        else:
+            inflation, validation = 1.0, found.warp.moments(*adjusted.leave_one_out())
+        return BayesLinearSurface(adjusted, box, found.warp, inflation, scatter, validation)
+
+
+def _exact(training: Training) -> Surface | None:
+    """The surface of an output that is constant or linear to within rounding."""
+    values = training.values
+    if training.noise.any():
+        return None
+    if not np.ptp(values):
+        return ExactSurface(((),), values[:1], values)
+    terms = independent(
+        polynomial(range(len(training.space)), 1), training.inputs, len(training.distinct) - 2
+    )
+    basis = evaluate(terms, training.inputs)
+    coefficients = np.linalg.lstsq(basis, values - values[0])[0]
+    rounding = 1e-12 * np.ptp(values) + 8 * np.spacing(np.abs(values).max())
+    if np.abs(basis @ coefficients - (values - values[0])).max() > rounding:
+        return None
+    coefficients[0] += values[0]
+    return ExactSurface(terms, coefficients, values)
+
+
+def _calibrate(found: Estimate, training: Training) -> tuple[float, tuple[Array, Array]]:
+    """The factor that the variance needs out of sample, and the held-out moments with it."""
+    points, noise = found.fit.problem.points, found.fit.problem.noise
+    error, variance, scatter = np.empty((3, len(points)))
+    folds = []
+    for fold in training.folds():
+        refit = found.without(fold)
+        adjusted = refit.adjusted(training.repeatable)
+        mean, variance[fold] = adjusted.predict(points[fold])
+        nugget = 0.0 if training.repeatable else adjusted.beliefs.variance * adjusted.beliefs.nugget
+        error[fold], scatter[fold] = (
+            refit.warp.forward(training.values[fold]) - mean,
+            nugget + noise[fold],
+        )
+        folds.append((fold, refit.warp, mean))
+    inflation = _inflation(error, variance, scatter)
+    validation = np.empty((2, len(points)))
+    for fold, warp, mean in folds:
+        validation[:, fold] = warp.moments(mean, inflation * variance[fold] + scatter[fold])
+    return inflation, (validation[0], validation[1])
+
+
+def _inflation(error: Array, variance: Array, scatter: Array) -> float:
+    """The least factor, from one, that gives the standardised errors a mean square of one."""
+    factors = np.exp(np.linspace(0, 14, 141))[:, None]
+    mean_square = divide(error**2, factors * variance + scatter).mean(axis=1)
+    # Where scatter dominates, an excess within sampling error says nothing about the emulator.
+    noisy = divide(scatter, variance + scatter).mean()
+    allowed = 1 + noisy * 2 * np.sqrt(2 / len(error))
+    return float(factors[min((mean_square > allowed).sum(), len(factors) - 1), 0])

@@ -1,0 +1,223 @@
+"""Estimating an emulator's length scales, nugget, variance and warp by restricted likelihood."""
+
+from functools import cached_property
+
+import numpy as np
+from attrs import evolve, frozen
+from scipy.linalg import blas, lapack
+
+from discframe.core.arrays import Array, Mask
+from discframe.emulators.correlation import CorrelationFunction, squared_distances
+
+# The vector that is estimated holds these logarithms, and then that of each 1 / length².
+VARIANCE, NUGGET, SHIFT = 0, 1, 2
+WEIGHTS = slice(3, None)
+
+LEAST_NUGGET = 1e-11
+LEAST_WEIGHT = 1e-7
+_LONGEST_STEP = 2.0
+# The weak prior: log weights scatter about their own mean, and large weights are unlikely.
+_WEIGHT_SPREAD = 4.0
+_WEIGHT_COST = 0.1
+
+
+@frozen(eq=False)
+class Problem:
+    """The runs of one output, and the form of its emulator.
+
+    Attributes:
+        points: (runs, inputs), each input spanning about [-1, 1].
+        values: (runs,), spanning [0, 1].
+        noise: The known variance of each value's error.
+        basis: The regression functions at the runs, (runs, terms).
+        correlation: The shape of the residual's correlation.
+        warped: Whether log(values + shift) is emulated in place of the values.
+    """
+
+    points: Array
+    values: Array
+    noise: Array
+    basis: Array
+    correlation: CorrelationFunction
+    warped: bool = False
+
+    @cached_property
+    def noisy(self) -> bool:
+        """Whether there is known noise, which stops the variance being profiled out."""
+        return bool(self.noise.any())
+
+    @cached_property
+    def powers(self) -> Array:
+        """[1, x, x²] at each run, from which all length-scale derivatives follow."""
+        return np.column_stack([np.ones(len(self.points)), self.points, self.points**2])
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The least and greatest value of each estimate, (2, estimates)."""
+        weights = [(LEAST_WEIGHT, 1e4)] * self.points.shape[1]
+        return np.asarray(np.log([(1e-14, 1e10), (LEAST_NUGGET, 1e4), (1e-30, 30), *weights]).T)
+
+    @cached_property
+    def _resolved(self) -> Array:
+        # Runs at the edge would make the likelihood unbounded as the shift falls to zero.
+        return self.values.clip(self.values[self.values > 0].min(initial=1) / 2)
+
+    def take(self, rows: Mask) -> "Problem":
+        """Some of the runs."""
+        return evolve(
+            self,
+            points=self.points[rows],
+            values=self.values[rows],
+            noise=self.noise[rows],
+            basis=self.basis[rows],
+        )
+
+    def warp(self, shift: Array | float) -> tuple[Array, Array]:
+        """For each shift, log(1 + values / shift) and the factor that makes its Jacobian one."""
+        shift = np.asarray(shift)[..., None]
+        factor = np.exp(np.log(self._resolved + shift).mean(axis=-1, keepdims=True))
+        return np.log1p(self.values / shift), factor
+
+
+class Fit:
+    """The restricted likelihood at one set of estimates.
+
+    The regression coefficients are integrated out, and the variance is profiled out unless
+    there is known noise. For A = C + nugget I + noise / variance, and P = A^-1 less its
+    projection on the basis G::
+
+        2 loss = (n - q) log variance + z' P z / variance + log |A| + log |G' A^-1 G|
+
+    Attributes:
+        loss: Minus the log likelihood and the log of a weak prior; infinite if A is singular.
+        residual: The part of z that the basis leaves, whitened.
+        misfit: z' P z.
+        factor: What the warped values were multiplied by.
+    """
+
+    def __init__(self, problem: Problem, estimates: Array) -> None:
+        self.problem, self.estimates = problem, estimates.copy()
+        self._sizes = sizes = np.exp(estimates)
+        scaled = problem.points * np.sqrt(sizes[WEIGHTS])
+        correlation, self._slope = problem.correlation.with_slope(squared_distances(scaled, scaled))
+        matrix = correlation.copy()
+        self._noise = problem.noise / sizes[VARIANCE]
+        matrix.flat[:: len(matrix) + 1] = 1 + sizes[NUGGET] + self._noise
+        self._root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        self.loss = np.inf
+        if failed:
+            return
+        self._target, self.factor = problem.values, 1.0
+        if problem.warped:
+            warped, factor = problem.warp(sizes[SHIFT])
+            self._target, self.factor = warped * factor, float(factor[0])
+        white = self._whiten(np.column_stack([problem.basis, self._target]))
+        packed, reflectors, *_ = lapack.dgeqrf(white)
+        directions = lapack.dorgqr(packed, reflectors)[0]
+        pivots = packed.diagonal()
+        self._directions, self.residual = directions[:, :-1], directions[:, -1] * pivots[-1]
+        self.freedom = len(matrix) - problem.basis.shape[1]
+        self.misfit = max(pivots[-1] ** 2, 1e-300)
+        if not problem.noisy:
+            sizes[VARIANCE] = self.misfit / self.freedom
+            self.estimates[VARIANCE] = np.log(sizes[VARIANCE])
+        determinants = (
+            np.log(self._root.diagonal()).sum() + np.log(np.abs(pivots[:-1]) + 1e-300).sum()
+        )
+        spread = estimates[WEIGHTS] - estimates[WEIGHTS].mean()
+        self._pull = spread / _WEIGHT_SPREAD**2
+        prior = 0.5 * spread @ self._pull + _WEIGHT_COST * sizes[WEIGHTS].sum()
+        self.loss = (
+            determinants
+            + prior
+            + 0.5 * (self.freedom * self.estimates[VARIANCE] + self.misfit / sizes[VARIANCE])
+        )
+
+    def _whiten(self, columns: Array, transposed: bool = False) -> Array:
+        return np.asarray(blas.dtrsm(1.0, self._root, columns, lower=True, trans_a=transposed))
+
+    def unexplained(self, columns: Array) -> Array:
+        """W with W' W = columns' P columns: what neither the basis nor the correlation explains."""
+        white = self._whiten(columns)
+        return np.asarray(white - self._directions @ (self._directions.T @ white))
+
+    def derivatives(self) -> tuple[Array, Array]:
+        """The gradient of the loss, and the average information as its curvature.
+
+        Each estimate with dA = D has gradient (tr(P D) - a' D a / variance) / 2 for a = P z.
+        The information of two is (D a)' P (D' a) / (2 variance). Only matrix products are
+        needed, never an array of runs x runs x inputs.
+        """
+        problem, sizes = self.problem, self._sizes
+        points, inputs = problem.points, problem.points.shape[1]
+        solved = self._whiten(np.column_stack([self._directions, self.residual]), transposed=True)
+        alpha = solved[:, -1]
+        # Only one triangle of P is formed; the other stays zero.
+        precision = lapack.dpotri(self._root, lower=True)[0]
+        precision = blas.dsyrk(-1.0, solved[:, :-1], 1.0, precision, lower=True, overwrite_c=True)
+        diagonal = precision.diagonal().copy()
+        precision *= self._slope.T
+        plain, squares = slice(1, inputs + 1), slice(inputs + 1, None)
+        summed = blas.dsymm(1.0, precision, problem.powers[:, : inputs + 1], lower=True)
+        spread = self._slope @ (problem.powers * alpha[:, None])
+
+        traces, moves = np.zeros(len(sizes)), np.zeros((len(alpha), len(sizes)))
+        traces[VARIANCE] = self.freedom - diagonal @ self._noise
+        moves[:, VARIANCE] = self._target - self._noise * alpha
+        traces[NUGGET], moves[:, NUGGET] = sizes[NUGGET] * diagonal.sum(), sizes[NUGGET] * alpha
+        traces[WEIGHTS] = (
+            2
+            * sizes[WEIGHTS]
+            * ((points * summed[:, plain]).sum(axis=0) - summed[:, 0] @ problem.powers[:, squares])
+        )
+        moves[:, WEIGHTS] = sizes[WEIGHTS] * (
+            2 * points * spread[:, plain]
+            - problem.powers[:, squares] * spread[:, :1]
+            - spread[:, squares]
+        )
+        gradient = 0.5 * (traces - alpha @ moves / sizes[VARIANCE])
+        if problem.warped:
+            warped, factor = problem.warp(sizes[SHIFT] * np.exp(1e-6))
+            change = (warped * factor - self._target) / 1e-6
+            gradient[SHIFT], moves[:, SHIFT] = (
+                alpha @ change / sizes[VARIANCE],
+                -np.sqrt(2) * change,
+            )
+        white = self.unexplained(moves)
+        information = white.T @ white / (2 * sizes[VARIANCE])
+        gradient[WEIGHTS] += self._pull + _WEIGHT_COST * sizes[WEIGHTS]
+        information[WEIGHTS, WEIGHTS] += (
+            np.eye(inputs) - 1 / inputs
+        ) / _WEIGHT_SPREAD**2 + np.diag(_WEIGHT_COST * sizes[WEIGHTS])
+        return gradient, information
+
+
+def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:
+    """Take Newton steps until the loss stops falling by ``tolerance``."""
+    lower, upper = fit.problem.bounds
+    for _ in range(steps):
+        gradient, information = fit.derivatives()
+        free = ~(
+            (fit.estimates <= lower) & (gradient > 0) | (fit.estimates >= upper) & (gradient < 0)
+        )
+        # Damping by the gradient limits the step along directions in which the loss is flat.
+        damping = np.minimum(np.abs(gradient), 1.0) / _LONGEST_STEP + 1e-9 * (
+            1 + information.diagonal()
+        )
+        step = np.zeros(len(free))
+        step[free] = -np.linalg.solve(
+            (information + np.diag(damping))[free][:, free], gradient[free]
+        )
+        step /= max(np.abs(step[NUGGET:]).max() / (1.5 * _LONGEST_STEP), 1)
+        if -gradient @ step < tolerance:
+            break
+        for share in (1.0, 0.4, 0.1):
+            trial = Fit(fit.problem, np.clip(fit.estimates + share * step, lower, upper))
+            if trial.loss < fit.loss:
+                break
+        else:
+            break
+        fit, gain = trial, fit.loss - trial.loss
+        if gain < tolerance:
+            break
+    return fit

@@ -1,0 +1,53 @@
+"""The regression functions g of an emulator: products of inputs."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from discframe.core.arrays import Array
+from discframe.core.errors import InputError, unknown
+
+Term = tuple[int, ...]
+"""The inputs that are multiplied: () is the constant, (0,) is x0 and (0, 0) is x0²."""
+
+
+def polynomial(inputs: Sequence[int], degree: int) -> tuple[Term, ...]:
+    """Every term in ``inputs`` up to ``degree``, the constant first."""
+    return tuple(
+        term for order in range(degree + 1) for term in combinations_with_replacement(inputs, order)
+    )
+
+
+def parse(text: str, names: Sequence[str]) -> Term:
+    """Read a term such as ``"1"``, ``"a"`` or ``"a*b"``."""
+    if text == "1":
+        return ()
+    factors = [text] if text in names else [factor.strip() for factor in text.split("*")]
+    for factor in factors:
+        if factor not in names:
+            raise InputError(f"In the term {text!r}, {unknown('input', factor, names)}")
+    return tuple(map(names.index, factors))
+
+
+def evaluate(terms: Sequence[Term], points: Array) -> Array:
+    """Each term at each point, (points, terms)."""
+    basis = np.ones((len(terms), len(points)))
+    for row, term in zip(basis, terms, strict=True):
+        for factor in term:
+            row *= points[:, factor]
+    return basis.T
+
+
+def independent(terms: Sequence[Term], points: Array, most: int) -> tuple[Term, ...]:
+    """The first ``most`` terms that these points can tell apart from the terms before them."""
+    kept: list[Term] = []
+    directions = np.empty((len(points), 0))
+    for term, column in zip(terms, evaluate(terms, points).T, strict=True):
+        residual = column - directions @ (column @ directions)
+        if len(kept) < most and (length := np.linalg.norm(residual)) > 1e-6 * np.linalg.norm(
+            column
+        ):
+            kept.append(term)
+            directions = np.column_stack([directions, residual / length])
+    return tuple(kept)

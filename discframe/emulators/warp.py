@@ -1,0 +1,88 @@
+"""Output transforms that make a skewed output easier to emulate."""
+
+from typing import Self
+
+import numpy as np
+from attrs import frozen
+
+from discframe.core.arrays import Array
+
+Pair = tuple[Array, Array]
+
+_LARGEST_EXPONENT = 150.0
+
+
+@frozen
+class Linear:
+    """y = origin + unit z."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+
+    def forward(self, values: Array) -> Array:
+        """z, given y."""
+        return (values - self.origin) / self.unit
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The mean and variance of y, given those of z."""
+        return self.origin + self.unit * mean, self.unit**2 * variance
+
+    def covariance(self, first: Pair, second: Pair, covariance: Array) -> Array:
+        """The covariance of y, given that of z and its means and variances."""
+        return self.unit**2 * covariance
+
+    def lift(self, scatter: float) -> float:
+        """What to add to z so that it maps to the mean of y over a scatter in z."""
+        return 0.0
+
+
+@frozen
+class ShiftedLog:
+    """y = edge + unit (exp(z) - 1), where ``edge`` is the most extreme run on the bounded side.
+
+    The bound, edge - unit, is estimated rather than taken as zero, so the emulator does not
+    depend on where the output's units put their zero. A negative ``unit`` bounds y from above.
+
+    Args:
+        edge: The value at z = 0.
+        unit: The distance from the bound to ``edge``.
+        certain: Whether the bound is known rather than estimated.
+    """
+
+    edge: float
+    unit: float
+    certain: bool = False
+
+    @classmethod
+    def plain(cls, values: Array) -> Self:
+        """The ordinary logarithm, for positive values."""
+        return cls(values.min(), values.min(), certain=True)
+
+    def forward(self, values: Array) -> Array:
+        """z, given y."""
+        return np.log1p((values - self.edge) / self.unit)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The mean and variance of y, for a Gaussian z."""
+        variance = np.minimum(variance, _LARGEST_EXPONENT / 3)
+        growth = np.expm1(np.minimum(mean + variance / 2, _LARGEST_EXPONENT))
+        spread = (1 + growth) ** 2 * np.expm1(variance) + self._doubt(mean) ** 2
+        return self.edge + self.unit * growth, self.unit**2 * spread
+
+    def _doubt(self, mean: Array) -> Array:
+        # No run shows that the output flattens past the edge, so allow that it may not.
+        beyond = np.minimum(mean, 0) * (not self.certain)
+        return np.asarray(np.expm1(beyond) - beyond)
+
+    def covariance(self, first: Pair, second: Pair, covariance: Array) -> Array:
+        """The covariance of y, given that of z and its means and variances."""
+        heights = [self.moments(*each)[0] - self.edge + self.unit for each in (first, second)]
+        doubt = self.unit**2 * np.outer(self._doubt(first[0]), self._doubt(second[0]))
+        return np.outer(*heights) * np.expm1(np.minimum(covariance, _LARGEST_EXPONENT / 3)) + doubt
+
+    def lift(self, scatter: float) -> float:
+        """What to add to z so that it maps to the mean of y over a scatter in z."""
+        return scatter / 2
+
+
+Warp = Linear | ShiftedLog
