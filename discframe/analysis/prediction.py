@@ -1,0 +1,75 @@
+"""How the analyses get f(x): from a fast simulator itself, or from emulators of its runs."""
+
+from numbers import Real
+
+import numpy as np
+
+from discframe.core.discrepancy import Discrepancy
+from discframe.core.emulator import Emulator
+from discframe.core.errors import require_count
+from discframe.core.layout import Layout
+from discframe.core.moments import Moments
+from discframe.core.predictor import DirectPredictor, Predictor
+from discframe.core.seeds import derive_seed
+from discframe.core.space import Points
+from discframe.core.study import Study
+from discframe.emulators.bayes_linear import BayesLinearEmulator
+
+MOST_TRAINING_RUNS = 2000
+"""With more runs than this, emulators learn from those nearest to the region."""
+
+
+def is_direct(study: Study, emulator: Emulator | None) -> bool:
+    """Whether the simulator can stand in for an emulator. One noisy run cannot give its mean."""
+    simulator = study.simulator
+    return (
+        emulator is None and simulator is not None and simulator.fast and not simulator.stochastic
+    )
+
+
+def usual_runs(study: Study) -> int:
+    """Ten runs an input, the usual size of a design for an emulator, and at least twenty."""
+    return max(10 * len(study.space), 20)
+
+
+def count_or_points(inputs: int | Points) -> int | Points:
+    """Check an argument that gives either the inputs themselves or how many to choose."""
+    if isinstance(inputs, Real | np.number):
+        require_count("inputs", inputs, most=10**6)
+        return int(inputs)
+    return inputs
+
+
+def predictor_for(study: Study, emulator: Emulator | None) -> Predictor:
+    """A predictor of every output. An emulator fits each one only when it is needed."""
+    if study.simulator is not None and is_direct(study, emulator):
+        return DirectPredictor(study.simulator, study.runs)
+    runs = study.runs.successful()
+    if len(runs) > MOST_TRAINING_RUNS:
+        distance = np.maximum(study.region.score(runs.input_array), 1)
+        runs = runs.take(np.sort(np.argsort(distance, kind="stable")[:MOST_TRAINING_RUNS]))
+    return (emulator or BayesLinearEmulator()).fit(runs, lazy=True)
+
+
+def with_new_runs(study: Study, count: int) -> Study:
+    """The study with ``count`` more runs spread through its region, if it can make them."""
+    if count <= 0 or study.simulator is None or not study.region.volume:
+        return study
+    seed = derive_seed(study.seed, "design", len(study.runs))
+    return study.simulate(study.region.propose(count, seed, avoid=study.runs.input_array))
+
+
+def check_discrepancy(
+    discrepancy: Discrepancy | None, study: Study, outputs: Layout | None
+) -> None:
+    """Try a discrepancy at one input, so that a misspelt or missing output is found early."""
+    if discrepancy is None or outputs is None:
+        return
+    runs = study.runs.successful().take(slice(1))
+    inputs = (
+        runs.input_array
+        if len(runs)
+        else study.space.from_unit(np.full((1, len(study.space)), 0.5))
+    )
+    values = runs.select(outputs).output_array if len(runs) else np.ones((1, len(outputs)))
+    discrepancy.apply(study.space.columns(inputs), Moments.exact(outputs, values))

@@ -1,0 +1,1 @@
+"""How reality differs from a simulator: measured by experiment, and judged."""

@@ -1,0 +1,64 @@
+"""The total discrepancy, (4.1)."""
+
+from collections.abc import Mapping
+
+from attrs import evolve, field, frozen
+
+from discframe.core.arrays import Array
+from discframe.core.derived import DerivedOutput
+from discframe.core.discrepancy import Discrepancy
+from discframe.core.errors import instance
+from discframe.core.moments import Moments
+from discframe.core.predictor import Predictor
+from discframe.discrepancy.internal import InternalDiscrepancy
+
+
+@frozen(eq=False)
+class StructuralDiscrepancy(Discrepancy):
+    """Reality is M (f + mu_I + sigma_I eps) + eps_E: the internal part, and then the external.
+
+    ::
+
+        E y   = M (E f + mu_I) + E eps_E
+        Var y = M (Var f + Var mu_I + S R S) M' + Var eps_E
+
+    Args:
+        internal: What experiments measured; None if there were none.
+        external: What remains; None for nothing.
+        predictor: Where :meth:`moments` finds f(x).
+    """
+
+    internal: InternalDiscrepancy | None = field(
+        default=None, validator=instance(InternalDiscrepancy, optional=True)
+    )
+    external: Discrepancy | None = field(
+        default=None, validator=instance(Discrepancy, optional=True)
+    )
+    predictor: Predictor | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, discrepancy: Discrepancy | None, predictor: Predictor) -> "StructuralDiscrepancy":
+        """Any discrepancy as a total, which gives :meth:`moments` through ``predictor``."""
+        if isinstance(discrepancy, StructuralDiscrepancy):
+            internal, external = discrepancy.internal, discrepancy.external
+        elif isinstance(discrepancy, InternalDiscrepancy):
+            internal, external = discrepancy, None
+        else:
+            internal, external = None, discrepancy
+        return cls(internal, external, predictor)
+
+    def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
+        """Apply each part in turn."""
+        for part in (self.internal, self.external):
+            if part is not None:
+                prediction = part.apply(inputs, prediction)
+        return prediction
+
+    def derive(self, *outputs: DerivedOutput) -> "StructuralDiscrepancy":
+        """Extend each part to the new outputs."""
+        return evolve(
+            self,
+            internal=self.internal and self.internal.derive(*outputs),
+            external=self.external and self.external.derive(*outputs),
+            predictor=self.predictor and self.predictor.derive(*outputs),
+        )

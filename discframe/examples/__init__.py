@@ -1,0 +1,1 @@
+"""Worked studies, which the demo, the tutorials and the benchmarks share."""
