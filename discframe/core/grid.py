@@ -186,10 +186,10 @@ def match_labels(known: "pd.Index[Any]", wanted: "pd.Index[Any]", dim: Hashable)
     Floats match to within rounding. Dates match whether they are ``datetime64``, ``date`` or
     ISO 8601 text.
     """
-    if known.equals(wanted):
-        return np.arange(len(known))
     if {known.inferred_type, wanted.inferred_type} & {"date", "datetime", "datetime64"}:
         known, wanted = _dates(known, dim), _dates(wanted, dim)
+    if known.equals(wanted):
+        return np.arange(len(known))
     if not known.is_unique:
         repeated = _text(known[known.duplicated()][0])
         raise InputError(f"The label {dim}={repeated} is repeated, so it cannot be matched.")

@@ -70,7 +70,7 @@ class Returned:
         elif dims:
             dims = dims[1:]
         self.variables[name] = (
-            _dims(name, array.shape[1:], declared) if dims is None else dims,
+            _dims(name, array, declared) if dims is None else dims,
             array,
         )
 
@@ -135,8 +135,9 @@ def _numbers(name: str, value: Any) -> Array:
     raise SimulatorError(f"The output {name!r} must be real numbers, not {value!r:.60}.")
 
 
-def _dims(name: str, shape: tuple[int, ...], declared: Mapping[str, ArrayLike]) -> tuple[str, ...]:
+def _dims(name: str, array: Array, declared: Mapping[str, ArrayLike]) -> tuple[str, ...]:
     """Name the axes of a plain array after the declared coordinates of the same lengths."""
+    shape = array.shape[1:]
     if not declared or not shape:
         return tuple(f"{name}_dim{axis}" for axis in range(len(shape)))
     sizes = {dim: np.size(labels) for dim, labels in declared.items()}
@@ -144,6 +145,8 @@ def _dims(name: str, shape: tuple[int, ...], declared: Mapping[str, ArrayLike]) 
         return tuple(sizes)
     fits = [[dim for dim, size in sizes.items() if size == length] for length in shape]
     dims = tuple(fit[0] for fit in fits if len(fit) == 1)
+    if not np.isfinite(array).any() and len(set(dims)) < len(shape):
+        return _dims(name, array, {})  # a failed run, whose shape does not matter
     if len(set(dims)) < len(shape):
         raise SimulatorError(
             f"The output {name!r} has the shape {shape}, which does not fit the coords {sizes} "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from attrs import Factory, evolve, field, frozen
 
+from discframe.core.arrays import group_rows
 from discframe.core.derived import DerivedOutput
 from discframe.core.designs import sobol
 from discframe.core.discrepancy import Discrepancy
@@ -122,8 +123,9 @@ class Study:
         """A copy that also holds a run at each point. Runs already made are not made again."""
         if self.simulator is None:
             raise InputError("This study has no simulator, so it cannot make new runs.")
-        made = self.simulator.run(points, seed=self.seed, earlier=self.runs)
-        return self.including(made)
+        inputs = self.space.array(points)
+        inputs = inputs if self.simulator.stochastic else group_rows(inputs)[0]
+        return self.including(self.simulator.run(inputs, seed=self.seed, earlier=self.runs))
 
     def including(self, runs: Runs) -> "Study":
         """A copy that also holds those of ``runs`` that it lacks."""

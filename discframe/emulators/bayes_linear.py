@@ -215,7 +215,10 @@ def _calibrate(found: Estimate, training: Training) -> tuple[float, tuple[Array,
             nugget + noise[fold],
         )
         folds.append((fold, refit.warp, mean))
-    inflation = _inflation(error, variance, scatter)
+    # The folds share the form that was chosen from all the runs, and so flatter it.
+    chosen = len(found.terms) + len(found.fit.estimates)
+    optimism = len(points) / max(len(points) - chosen, len(points) / 4)
+    inflation = optimism * _inflation(error, variance, scatter)
     validation = np.empty((2, len(points)))
     for fold, warp, mean in folds:
         validation[:, fold] = warp.moments(mean, inflation * variance[fold] + scatter[fold])

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+from discframe import (
+    DiscrepancyAssessment,
+    ExternalDiscrepancy,
+    FixedParameter,
+    Forecast,
+    HistoryMatch,
+    InputError,
+    Observations,
+    Parameter,
+    ParameterSpace,
+    Peak,
+    Pipeline,
+    Study,
+    latin_hypercube,
+)
+from discframe_adapters import FunctionSimulator
+
+INITIAL = FixedParameter("initial", stats.norm(103, 4))
+WORKFLOW = Pipeline(
+    [
+        HistoryMatch(ExternalDiscrepancy(relative_sd=0.15)),
+        DiscrepancyAssessment([INITIAL], external=ExternalDiscrepancy(relative_sd=0.02)),
+        HistoryMatch(),
+        Forecast(),
+    ]
+)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_each_input_is_adjusted_as_the_closed_form_says_and_then_pooled(decay, fast):
+    forecast = WORKFLOW.run(Study(decay.simulator(fast), decay.observed)).forecast
+    shape = np.exp(-np.outer(forecast.inputs["rate"], decay.time))
+    past, future = shape[:, :3], shape[:, 3:]
+    # Given the rate, the start is the one unknown, and has a conjugate Gaussian update.
+    external = 0.02**2 * (103**2 + 16) * shape**2
+    error = 1 + external[:, :3]
+    precision = 1 / 16 + (past**2 / error).sum(axis=1, keepdims=True)
+    start = (103 / 16 + (past * [78, 57.5, 43] / error).sum(axis=1, keepdims=True)) / precision
+    mean, variance = start * future, future**2 / precision + external[:, 3:]
+    np.testing.assert_allclose(forecast.simulated.mean["mass"], 100 * future, rtol=1e-3)
+    np.testing.assert_allclose(forecast.unadjusted.mean["mass"], 103 * future, rtol=5e-3)
+    np.testing.assert_allclose(forecast.adjusted.mean["mass"], mean, rtol=5e-3)
+    np.testing.assert_allclose(forecast.adjusted.variance["mass"], variance, rtol=0.05)
+    np.testing.assert_allclose(forecast.variance["mass"], variance.mean(axis=0) + mean.var(axis=0), rtol=0.05)
+    assert forecast.mean["time"].values.tolist() == [4, 5, 6]
+    assert (forecast.sd["mass"] < forecast.before.sd["mass"]).all()
+
+
+def test_forecasts_cover_over_repeated_worlds(decay):
+    rng, errors = np.random.default_rng(0), []
+    for seed in range(30):
+        real = rng.normal(103, 4) * np.exp(-rng.uniform(0.15, 0.9) * decay.time) * rng.normal(1, 0.02, 6)
+        observed = Observations({"mass": xr.DataArray(rng.normal(real[:3], 1), {"time": [1, 2, 3]})}, 1)
+        forecast = WORKFLOW.run(Study(decay.simulator(), observed, seed=seed)).forecast
+        errors.append((forecast.means[0] - real[3:]) / forecast.sd["mass"].values)
+    assert np.mean(np.abs(errors) < 1.96) >= 0.9
+    assert np.sqrt(np.mean(np.square(errors))) > 0.3
+
+
+def test_the_same_seed_gives_the_same_forecast(decay):
+    first, again, other = (WORKFLOW.run(Study(decay.simulator(), decay.observed, seed=s)).forecast for s in (1, 1, 2))
+    xr.testing.assert_identical(first.to_dataset(), again.to_dataset())
+    assert not first.mean.equals(other.mean)
+
+
+def test_gaps_are_forecast_and_observed_outputs_can_be_asked_for(decay):
+    observed = Observations({"mass": xr.DataArray([78, np.nan, 43], {"time": [1, 2, 3]})}, 1)
+    study = HistoryMatch(ExternalDiscrepancy(2)).run(Study(decay.simulator(), observed))
+    assert Forecast().run(study).forecast.mean["time"].values.tolist() == [2, 4, 5, 6]
+    smoothed = Forecast({"mass": {"time": 1}}, inputs={"rate": [0.3]}).run(study).forecast
+    assert smoothed.mean["mass"].item() == pytest.approx(0.2 * 100 * np.exp(-0.3) + 0.8 * 78, abs=0.01)
+
+
+def test_it_works_on_runs_alone_and_carries_emulator_error(decay):
+    runs = decay.simulator().run(latin_hypercube(decay.space, 8))
+    forecast = Forecast("mass", inputs={"rate": [0.33]}).run(Study(runs=runs)).forecast
+    error = np.abs(forecast.mean["mass"] - 100 * np.exp(-0.33 * decay.time))
+    assert (error < 4 * forecast.sd["mass"]).all()
+    assert (forecast.sd["mass"] < 5).all()
+
+
+def test_priors_weight_the_inputs():
+    space = ParameterSpace({"a": Parameter(0, 1, prior=stats.beta(2, 6))})
+    simulator = FunctionSimulator(lambda a: {"y": a}, space, vectorised=True, fast=True)
+    forecast = Forecast(inputs=20_000).run(Study(simulator)).forecast
+    assert (float(forecast.mean["y"]), float(forecast.sd["y"])) == pytest.approx((0.25, stats.beta(2, 6).std()), abs=0.005)
+
+
+def test_a_peak_that_some_inputs_lack_is_pooled_over_the_rest():
+    time = np.linspace(0, 1, 21)
+    simulator = FunctionSimulator(
+        lambda a: {"y": -((time - a) ** 2)}, ParameterSpace({"a": (0, 2)}), fast=True, coords={"time": time}
+    )
+    study = Forecast("y_peak_time", inputs={"a": [0.33, 0.53, 1.5, 1.6]}).run(Study(simulator, derived=[Peak("y")]))
+    assert float(study.forecast.mean["y_peak_time"]) == pytest.approx(0.43)
+    assert float(study.forecast.missing["y_peak_time"]) == 0.5
+    assert "no y_peak_time" in study.findings[-1]
+
+
+def test_nothing_left_to_forecast_is_refused(decay):
+    observed = Observations(decay.simulator().run({"rate": [0.3]}).outputs.isel(run=0), 1)
+    with pytest.raises(InputError, match="Every output was observed"):
+        Forecast().run(Study(decay.simulator(), observed))

@@ -1,0 +1,132 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from discframe import InputError, Layout, Observations
+
+FIELD = xr.Dataset(
+    {"heat": (("time", "site"), np.arange(12.0).reshape(4, 3)), "total": 99.0},
+    {"time": np.arange(4) * 0.1, "site": ["a", "b", "c"]},
+)
+
+
+def matched(observations, outputs=FIELD):
+    layout = Layout.of(outputs)
+    return layout.flatten(outputs)[observations.locate(layout)]
+
+
+@given(st.permutations(range(4)), st.permutations(range(3)), st.integers(1, 4))
+def test_matching_is_by_label_in_any_order(times, sites, count):
+    shuffled = FIELD[["total", "heat"]].isel(time=times[:count], site=sites).transpose()
+    observations = Observations(shuffled, 1.0)
+    np.testing.assert_array_equal(matched(observations), observations.moments.means[0])
+
+
+@pytest.mark.parametrize("label", [0.3, np.float32(0.3), 0.1 + 0.2])
+def test_float_labels_match_to_within_rounding(label):
+    heat = xr.DataArray([[0.0]], {"time": np.array([label]), "site": ["b"]})
+    assert matched(Observations({"heat": heat}, 1)) == [10]
+
+
+@pytest.mark.parametrize(
+    "label", ["2024-01-03", datetime.date(2024, 1, 3), np.datetime64("2024-01-03", "D"), pd.Timestamp("2024-01-03")]
+)
+def test_dates_match_in_any_type(label):
+    outputs = xr.Dataset({"y": ("time", [5.0, 6, 7])}, {"time": pd.date_range("2024-01-01", periods=3)})
+    assert matched(Observations({"y": xr.DataArray([0.0], {"time": [label]})}, 1), outputs) == [7]
+
+
+def test_a_selection_keeps_its_label():
+    np.testing.assert_array_equal(matched(Observations(FIELD[["heat"]].sel(site="c"), 1)), [2, 5, 8, 11])
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"Heat": 1.0}, "Did you mean 'heat'"),
+        ({"heat": xr.DataArray([[1.0]], {"time": [0.25], "site": ["a"]})}, r"heat\[time=0.25, site=a\]"),
+        ({"heat": xr.DataArray([1.0], {"time": [0.1]})}, "dimensions"),
+        ({"heat": xr.DataArray(np.ones((4, 3)), dims=["time", "site"])}, "give it coordinates"),
+        ({"heat": xr.DataArray([[1.0]], {"time": pd.to_datetime(["2024"]), "site": ["a"]})}, "dates on one side"),
+    ],
+)
+def test_an_observation_without_an_output_is_named(values, cause):
+    with pytest.raises(InputError, match=cause):
+        matched(Observations(values, 1))
+
+
+def test_gaps_are_left_out_and_counted():
+    values = FIELD.where(FIELD["heat"] % 2 == 0)[["heat"]]
+    observations = Observations(values, 0.1 * values)
+    assert (len(observations), observations.gaps) == (6, 6)
+    xr.testing.assert_allclose(observations.sd, 0.1 * values)
+
+
+def test_variables_may_be_observed_at_different_times():
+    observations = Observations(
+        {"a": xr.DataArray([1.0], {"time": [1]}), "b": xr.DataArray([2.0], {"time": [2]})}, {"a": 1, "b": 2}
+    )
+    assert observations.layout.labels == ["a[time=1]", "b[time=2]"]
+
+
+def test_sd_is_matched_by_label_and_broadcast():
+    by_site = xr.DataArray([3.0, 1, 2], {"site": ["c", "a", "b"]})
+    sd = Observations(FIELD, {"heat": by_site, "total": 7}).sd
+    np.testing.assert_array_equal(sd["heat"], np.tile([1, 2, 3], (4, 1)))
+
+
+@pytest.mark.parametrize(
+    ("errors", "cause"),
+    [
+        ({"sd": -1}, "negative for a"),
+        ({"sd": {"a": 1}}, "missing or infinite for b"),
+        ({"sd": {"a": 1, "b": 1, "c": 1}}, "no output 'c'"),
+        ({}, "exactly one"),
+        ({"covariance": np.eye(3)}, r"shape \(2, 2\)"),
+        ({"covariance": [[1, 2], [2, 1]]}, "positive semi-definite"),
+        ({"covariance": [[1, 0.5], [0, 1]]}, "symmetric"),
+        ({"covariance": [[-1, 0], [0, 1]]}, "negative for a"),
+    ],
+)
+def test_bad_errors_name_their_cause(errors, cause):
+    with pytest.raises(InputError, match=cause):
+        Observations({"a": 1.0, "b": 2.0}, **errors)
+
+
+def test_a_covariance_may_include_or_omit_gaps():
+    full = np.array([[4e-12, 0, 1], [0, 9, 0], [1, 0, 1e12]])
+    values = {"y": xr.DataArray([1, np.nan, 3], {"time": [1, 2, 3]})}
+    without = full[::2, ::2]
+    for covariance in (full, without, {"y": full}):
+        np.testing.assert_allclose(Observations(values, covariance=covariance).moments.covariance()[0], without)
+
+
+def test_intervals_may_be_open():
+    targets = Observations.between({"a": 1, "b": 2}, {"a": 4, "c": 5})
+    np.testing.assert_array_equal([targets.lower, targets.upper], [[1, 2, -np.inf], [4, np.inf, 5]])
+    as_values = targets.measurements()
+    assert (float(as_values.values["a"]), float(as_values.sd["a"] ** 2)) == pytest.approx((2.5, 0.75))
+    assert len(as_values) == 1
+    with pytest.raises(InputError, match="reversed for a"):
+        Observations.between({"a": 2}, {"a": 1})
+
+
+@given(st.lists(st.booleans(), min_size=13, max_size=13).filter(any))
+def test_any_subset_of_outputs_is_labelled_with_its_own_values(chosen):
+    layout = Layout.of(FIELD).take(np.array(chosen))
+    labelled = layout.dataset(layout.flatten(FIELD))
+    assert sum(int(variable.count()) for variable in labelled.values()) == sum(chosen)
+    assert all(float(np.abs(difference).max()) == 0 for difference in (labelled - FIELD).values())
+
+
+def test_outputs_are_selected_by_name_and_label():
+    layout = Layout.of(FIELD)
+    assert layout.select("total").labels == ["total"]
+    assert layout.columns({"heat": {"time": slice(0.15, None), "site": "b"}}).tolist() == [7, 10]
+    with pytest.raises(InputError, match="no site=z"):
+        layout.select({"heat": {"site": ["z"]}})
