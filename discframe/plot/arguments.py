@@ -1,0 +1,38 @@
+"""Checks of what the plots are given."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from discframe.core.errors import InputError
+from discframe.core.forecast import PooledForecast
+from discframe.core.study import Study
+
+Kind = TypeVar("Kind")
+
+
+def require_study(study: object) -> Study:
+    """Refuse anything but a study."""
+    if not isinstance(study, Study):
+        raise InputError(f"This plot needs a Study, not {type(study).__name__}.")
+    return study
+
+
+def forecast_of(study: Study) -> PooledForecast:
+    """The forecast of a study that must have one."""
+    if (forecast := require_study(study).forecast) is None:
+        raise InputError(
+            "This study has no forecast: run a Forecast, which needs a region that is not empty."
+        )
+    return forecast
+
+
+def labelled(given: object, kind: type[Kind], label: str) -> dict[str, Kind]:
+    """One ``kind`` under ``label``, or several under their own labels."""
+    several = given if isinstance(given, Mapping) and given else {label: given}
+    for value in several.values():
+        if not isinstance(value, kind):
+            raise InputError(
+                f"Expected {kind.__name__}, alone or in a dict by label, "
+                f"but found {type(value).__name__}."
+            )
+    return {str(name): value for name, value in several.items()}
