@@ -1,10 +1,26 @@
 """Plots of any study, each returned as a matplotlib Figure.
 
 pyplot holds each figure, so that ``pyplot.show`` and notebooks display it. A program that makes
-many should close them, or make them inside :func:`detached`.
+many should close them, or make them inside :func:`detached`. In a notebook, assign the figure or
+end the line with a semicolon, or it will be shown twice.
 """
 
 from discframe.plot.band import forecast
+from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
+from discframe.plot.matrix import correlation
+from discframe.plot.runs import outputs
 from discframe.plot.sheet import detached
+from discframe.plot.space import inputs
+from discframe.plot.update import adjustment, forecast_pairs
 
-__all__ = ["detached", "forecast"]
+__all__ = [
+    "adjustment",
+    "correlation",
+    "detached",
+    "discrepancy_by_input",
+    "discrepancy_sources",
+    "forecast",
+    "forecast_pairs",
+    "inputs",
+    "outputs",
+]

@@ -1,7 +1,7 @@
 """Checks of what the plots are given."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from discframe.core.errors import InputError
 from discframe.core.forecast import PooledForecast
@@ -28,6 +28,7 @@ def forecast_of(study: Study) -> PooledForecast:
 
 def labelled(given: object, kind: type[Kind], label: str) -> dict[str, Kind]:
     """One ``kind`` under ``label``, or several under their own labels."""
+    several: Mapping[Any, Any]
     several = given if isinstance(given, Mapping) and given else {label: given}
     for value in several.values():
         if not isinstance(value, kind):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from discframe.core.arrays import Array, Index
+from discframe.core.arrays import Array, Index, Mask
 from discframe.core.errors import InputError
 from discframe.core.observations import Observations
 from discframe.plot.panel import Panel
@@ -106,7 +106,7 @@ def _observations(
         panels.sheet.note(f"{(cells < 0).sum()} values {label} match no output, and are left out.")
     centre, reach = error_bars(observations)
     lower, upper = observations.lower, observations.upper
-    kinds = (
+    kinds: tuple[tuple[str, Mask, dict[str, Any]], ...] = (
         (label, lower == upper, {}),
         (f"{label}: interval", np.isfinite(upper - lower) & (lower < upper), {"marker": "none"}),
         (f"{label}: at least", np.isinf(upper), {"marker": "^", "markersize": 7}),
@@ -129,6 +129,9 @@ def _observations(
                 zorder=5,
                 **look,
             )
+            if len(panel.x) == 1:  # the groups stand side by side, so carry the target across
+                for middle, half in zip(centre[shown], reach[shown], strict=True):
+                    panel.axes.axhspan(middle - half, middle + half, color=INK, alpha=0.08, lw=0.8)
             look |= {"marker": "|", "markersize": 11, "mew": 1.6} if interval else {}
             panels.sheet.key(name, **look)
             if observations.moments.variances[0, shown].any():

@@ -102,15 +102,16 @@ def _texts(labels: "pd.Index[Any]") -> list[str]:
 def _scale(axes: Axes, labels: "pd.Index[Any]", across: int) -> tuple[Array, bool]:
     """Tick the horizontal axis; return where the labels lie, and whether it is continuous."""
     if labels.inferred_type in _DATES:
-        locator = dates.AutoDateLocator(minticks=2, maxticks=max(10 // across, 5))
+        calendar: Any = dates  # which has no annotations
+        locator = calendar.AutoDateLocator(minticks=2, maxticks=max(10 // across, 5))
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        return dates.date2num(pd.DatetimeIndex(labels).tz_localize(None).to_numpy()), True
+        axes.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator))
+        return calendar.date2num(pd.DatetimeIndex(labels).tz_localize(None).to_numpy()), True
     if labels.dtype.kind == "m":
         labels = pd.TimedeltaIndex(labels) / pd.Timedelta(days=1)
     if labels.dtype.kind in "fiu":
         whole = labels.dtype.kind != "f"
-        ticks = MaxNLocator(max(10 // across, 4), steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+        ticks = MaxNLocator(max(12 // across, 4), steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
         axes.xaxis.set_major_locator(ticks)
         return labels.to_numpy(float), True
     x, step = np.arange(len(labels), dtype=float), ceil(len(labels) * across / 24)

@@ -45,7 +45,8 @@ class Panels:
             np.isin(np.arange(self.grid.size), [*chain.from_iterable(map(self.cells, layouts))])
             for layouts in ((layout,), favoured, (layout, *context))
         )
-        series, scalars = [], []
+        series: list[list[Index]] = []
+        scalars: list[list[Index]] = []
         for name in self._names(layout):
             lines = [line for line in lines_of(self.grid, name) if chosen[line].any()]
             (series if self.grid.dims(name) else scalars).append(lines)
@@ -86,6 +87,11 @@ class Panels:
 
     def finish(self) -> Figure:
         """The finished figure."""
+        for panel in self:
+            axes = panel.axes
+            if not np.isfinite(axes.dataLim.intervalx).all():
+                axes.set_yticks([])
+                axes.text(0.5, 0.5, "no values", ha="center", size=9, transform=axes.transAxes)
         return self.sheet.finish(*self._size)
 
     def _arrange(self, series: list[Index], scalars: list[Index]) -> tuple[float, float]:

@@ -56,7 +56,7 @@ class Sheet:
             axis.get_offset_text().set_fontsize(8.5)
         return axes
 
-    def key(self, label: str, handle: Artist | None = None, **line: Any) -> None:
+    def key(self, label: str, handle: Artist | None = None, /, **line: Any) -> None:
         """Add a legend entry, once: ``handle``, or else a line with these properties."""
         self._keys.setdefault(label, handle or Line2D([], [], **line))
 

@@ -1,0 +1,63 @@
+"""Runs in labelled, coloured groups."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from discframe.core.errors import InputError
+from discframe.core.runs import Runs
+from discframe.core.study import Study
+from discframe.plot.arguments import labelled
+from discframe.plot.style import stage_colours
+
+RunsLike = Study | Runs | Mapping[str, Runs]
+
+
+class Group(NamedTuple):
+    """Successful runs that are drawn alike."""
+
+    label: str
+    runs: Runs
+    colour: str
+
+
+class Grouped(NamedTuple):
+    """The groups that have runs, in the order of drawing; the failed runs; and what to note."""
+
+    groups: list[Group]
+    failed: list[Runs]
+    notes: list[str]
+
+
+def grouped(source: RunsLike) -> Grouped:
+    """The user's own groups, or a study's runs by the first wave that rules them out."""
+    if isinstance(source, Study):
+        given, named = [source.runs], _by_survival(source)
+    else:
+        named = labelled(source, Runs, "runs")
+        given = list(named.values())
+    if not any(map(len, given)):
+        raise InputError("There are no runs to plot: make some, with a HistoryMatch for example.")
+    good = {label: runs.successful() for label, runs in named.items()}
+    groups = [
+        Group(f"{label} ({len(runs):,})" if len(runs) > 1 else label, runs, colour)
+        for (label, runs), colour in zip(good.items(), stage_colours(len(good)), strict=True)
+        if len(runs)
+    ]
+    last, runs = good.popitem()
+    notes = [] if len(runs) else [f"There is no run to show for “{last}”."]
+    return Grouped(groups, [runs.take(runs.failed) for runs in given if runs.failed.any()], notes)
+
+
+def _by_survival(study: Study) -> dict[str, Runs]:
+    runs = study.runs.successful()
+    if not study.region.waves:
+        return {"runs": runs}
+    inside = study.space.contains(runs.input_array)
+    named = {} if np.all(inside) else {"outside the ranges": runs.take(~inside)}
+    runs = runs.take(inside)
+    for number, wave in enumerate(study.region.waves, 1):
+        kept = wave.within(runs.input_array)
+        named[f"ruled out by wave {number}"], runs = runs.take(~kept), runs.take(kept)
+    return {**named, "not ruled out": runs}

@@ -1,0 +1,59 @@
+"""The outputs of runs, beside the observations."""
+
+from matplotlib.figure import Figure
+
+from discframe.core.errors import InputError
+from discframe.core.layout import Outputs
+from discframe.core.observations import Observations
+from discframe.core.study import Study
+from discframe.plot import marks
+from discframe.plot.groups import RunsLike, grouped
+from discframe.plot.panels import Panels
+from discframe.plot.style import opacity
+
+
+def outputs(
+    runs: RunsLike,
+    outputs: Outputs = None,
+    *,
+    observations: Observations | None = None,
+    later: Observations | None = None,
+) -> Figure:
+    """Plot each output of some runs against its coordinate.
+
+    Args:
+        runs: A study, whose runs are coloured by the first wave that rules them out; or runs;
+            or several sets of runs by label, of which the last is drawn on top.
+        outputs: Which outputs to show; by default, as many as fit.
+        observations: What to compare them with; by default, a study's own.
+        later: More observations, which are drawn hollow.
+    """
+    groups, failed, notes = grouped(runs)
+    if not groups:
+        raise InputError("Every run failed, so there are no outputs to plot.")
+    if observations is None and isinstance(runs, Study):
+        observations = runs.observations
+    seen = marks.given(observations=observations, later=later).values()
+    layout = max((group.runs.layout for group in groups), key=len).select(outputs)
+    panels = Panels(layout, favoured=tuple(each.layout for each in seen))
+    sheet = panels.sheet
+    for number, (label, members, colour) in enumerate(groups):
+        rows = sheet.thin(len(members), marks.most_curves(panels), f"runs in “{label}”")
+        cells, values = panels.cells(members.layout), members.output_array[rows]
+        for panel in panels:
+            marks.curves(
+                panel,
+                cells,
+                values,
+                colour,
+                slot=(number, len(groups)),
+                width=1.6 if len(rows) < 5 else 0.6,
+                alpha=opacity(len(rows)),
+            )
+        sheet.key(label, color=colour, linewidth=2)
+    marks.observed(panels, observations, later)
+    for note in notes:
+        sheet.note(note)
+    if failed:
+        sheet.note(f"Failed runs ({sum(map(len, failed)):,}) are left out.")
+    return panels.finish()

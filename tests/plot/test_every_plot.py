@@ -1,0 +1,52 @@
+import gc
+import subprocess
+import sys
+import weakref
+from io import BytesIO
+
+import matplotlib as mpl
+import pytest
+from matplotlib import pyplot
+
+from discframe import InputError, Study, plot
+
+PLOTS = [name for name in plot.__all__ if name != "detached"]
+
+
+@pytest.mark.parametrize("name", PLOTS)
+@pytest.mark.parametrize("study", ["single", "scalars", "awkward"])
+def test_no_text_is_covered_or_cut_off(request, printable, study, name):
+    printable(getattr(plot, name)(request.getfixturevalue(study)))
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_a_bare_study_is_refused_and_leaves_no_figure(decay, name):
+    with pytest.raises(InputError, match=r"no (runs|experiments|forecast)"):
+        getattr(plot, name)(Study(decay.simulator))
+    with pytest.raises(InputError, match="list"):
+        getattr(plot, name)([1, 2])
+    assert not pyplot.get_fignums()
+
+
+def test_pyplot_holds_the_figure_and_keeps_its_settings(decay):
+    settings = dict(mpl.rcParams)
+    figure = plot.forecast(decay)
+    assert [pyplot.figure(number) for number in pyplot.get_fignums()] == [figure]
+    assert dict(mpl.rcParams) == settings
+
+
+def test_a_detached_figure_saves_and_is_then_freed(decay):
+    with plot.detached():
+        figure = plot.forecast(decay)
+    figure.savefig(buffer := BytesIO(), format="pdf")
+    assert buffer.getvalue().startswith(b"%PDF")
+    alive = weakref.ref(figure)
+    del figure
+    gc.collect()
+    assert alive() is None
+    assert plot.forecast(decay).number == 1
+
+
+def test_the_library_does_not_import_matplotlib():
+    code = "import sys; from discframe import Study; print('matplotlib' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
