@@ -1,1 +1,9 @@
-"""x."""
+"""The ``discframe`` command.
+
+Each command has a file of its own, and imports the library only when it runs, so that help
+comes at once.
+"""
+
+from discframe.cli.app import main
+
+__all__ = ["main"]

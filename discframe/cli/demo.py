@@ -1,0 +1,45 @@
+"""``discframe demo``."""
+
+from math import isfinite
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from discframe.cli.console import say
+from discframe.cli.files import prepare, write_json
+from discframe.core.errors import InputError, require_count
+
+AMPLITUDE_SD = 0.05
+"""The example's own default, repeated because importing the example would hold up the help."""
+
+
+def demo(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for report.html and summary.json.")
+    ] = Path("demo"),
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="Chooses the synthetic world and every random step.")
+    ] = 0,
+    amplitude_sd: Annotated[
+        float,
+        typer.Option(metavar="X", help="The sd of c, the size of the perturbed rates' seasons."),
+    ] = AMPLITUDE_SD,
+) -> None:
+    """Run the paper's predator and prey study, and write a report."""
+    require_count("--seed", seed, 0, 2**63)
+    if not isfinite(amplitude_sd) or amplitude_sd < 0:
+        raise InputError(f"--amplitude-sd must be a number, zero or above, not {amplitude_sd:g}.")
+    report, summary = prepare(out, "report.html", "summary.json")
+    say(f"Running the predator and prey study with seed {seed}.")
+
+    from discframe.examples.paper import PaperStudy
+    from discframe.examples.predator_prey import perturbations
+    from discframe.report import paper_report
+
+    paper = PaperStudy.run(seed, perturbations(amplitude_sd))
+    say("Drawing the figures.")
+    paper_report(paper, amplitude_sd).write(report)
+    write_json(summary, {"amplitude_sd": amplitude_sd, **paper.summary()})
+    typer.echo(f"Report:  {typer.format_filename(report)}")
+    typer.echo(f"Summary: {typer.format_filename(summary)}")
