@@ -36,17 +36,24 @@ class Decay:
 
     time = TIME
     space = ParameterSpace({"rate": (0.1, 1.0)})
-    observed = Observations(xr.Dataset({"mass": ("time", [78.0, 57.5, 43.0])}, {"time": [1, 2, 3]}), sd=1.0)
+    observed = Observations(
+        xr.Dataset({"mass": ("time", [78.0, 57.5, 43.0])}, {"time": [1, 2, 3]}), sd=1.0
+    )
 
     def __init__(self):
         self.runs = 0
 
     def __call__(self, rate, initial=100.0, offset=0.0):
         self.runs += len(rate)
-        return {"mass": np.reshape(initial, (-1, 1)) * np.exp(-np.outer(rate, TIME)) + np.reshape(offset, (-1, 1))}
+        return {
+            "mass": np.reshape(initial, (-1, 1)) * np.exp(-np.outer(rate, TIME))
+            + np.reshape(offset, (-1, 1))
+        }
 
     def simulator(self, fast=False):
-        return FunctionSimulator(self, self.space, vectorised=True, fast=fast, coords={"time": TIME})
+        return FunctionSimulator(
+            self, self.space, vectorised=True, fast=fast, coords={"time": TIME}
+        )
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ class Runs:
     layout: Layout
     input_array: Array
     output_array: Array
-    errors: NDArray[np.object_]
+    errors: NDArray[Any]
     settings: Settings = field(factory=dict)
     seeds: Index = Factory(_zeros, takes_self=True)
     wave: Index = Factory(_zeros, takes_self=True)
@@ -246,7 +246,7 @@ def _keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
     return keys
 
 
-def describe_failures(values: Array, layout: Layout) -> NDArray[np.object_]:
+def describe_failures(values: Array, layout: Layout) -> NDArray[Any]:
     """For each row of ``values``, which output is not finite; empty text if all are."""
     errors = np.full(len(values), "", object)
     finite = np.isfinite(values)

@@ -190,6 +190,8 @@ def _summarise(change: Array, baseline: Array, stochastic: bool) -> Array:
     if stochastic:  # a difference of variances may come out below what it can resolve
         variance = np.maximum(variance, 0.5 * np.linalg.norm(centred(squares), axis=0) / usable)
     scaled = divide(centred(squares), variance)
-    kurtosis = np.where(variance > 0, 1 + (scaled**2).sum(axis=0) * usable / (usable - 1) ** 2, np.nan)
+    kurtosis = np.where(
+        variance > 0, 1 + (scaled**2).sum(axis=0) * usable / (usable - 1) ** 2, np.nan
+    )
     # Small samples understate kurtosis; this undoes that for Gaussian draws.
     return np.array([draws, mean, mean_noise, variance, kurtosis * (usable + 1) / (usable - 1)])

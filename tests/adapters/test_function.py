@@ -24,8 +24,14 @@ def outer(a):
         (lambda a: pd.DataFrame({"y": a * TIME}, pd.Index(TIME, name="time")), {}),
         (lambda a: {"y": a * TIME}, {"coords": {"time": TIME}}),
         (lambda a: a * TIME, {"coords": {"time": TIME}, "outputs": "y"}),
-        (lambda a: xr.Dataset({"y": (("time", "run"), outer(a).T)}, {"time": TIME}), {"vectorised": True}),
-        (lambda a: xr.Dataset({"y": (("draw", "time"), outer(a))}, {"time": TIME, "draw": a}), {"vectorised": True}),
+        (
+            lambda a: xr.Dataset({"y": (("time", "run"), outer(a).T)}, {"time": TIME}),
+            {"vectorised": True},
+        ),
+        (
+            lambda a: xr.Dataset({"y": (("draw", "time"), outer(a))}, {"time": TIME, "draw": a}),
+            {"vectorised": True},
+        ),
         (lambda a: {"y": outer(a)}, {"vectorised": True, "coords": {"time": TIME}}),
         (lambda a: (outer(a),), {"vectorised": True, "coords": {"time": TIME}, "outputs": ["y"]}),
     ],
@@ -40,7 +46,9 @@ def test_every_form_of_result_gives_the_same_runs(function, options):
 def test_an_arrays_entries_can_be_named(vectorised):
     simulator = FunctionSimulator(outer, SPACE, vectorised=vectorised, outputs=["p", "q", "r"])
     assert simulator.run(POINTS).outputs["q"].values.tolist() == [2, 4, 6]
-    assert FunctionSimulator(outer, SPACE, vectorised=vectorised).run(POINTS).outputs["output"].shape == (3, 3)
+    assert FunctionSimulator(outer, SPACE, vectorised=vectorised).run(POINTS).outputs[
+        "output"
+    ].shape == (3, 3)
 
 
 def test_outputs_are_placed_by_label_whatever_their_order():
@@ -115,7 +123,9 @@ def test_a_signature_that_does_not_fit_is_refused_at_once():
 
 
 def test_open_keywords_do_not_swallow_a_perturbation():
-    simulator = FunctionSimulator(lambda **given: given["a"] * given["k"], SPACE, constants={"k": 2})
+    simulator = FunctionSimulator(
+        lambda **given: given["a"] * given["k"], SPACE, constants={"k": 2}
+    )
     assert simulator.run(POINTS, {"k": [1, 1, 0]}).output_array.ravel().tolist() == [1, 2, 0]
     with pytest.raises(InputError, match="no setting 'j'"):
         simulator.run(POINTS, {"j": [1, 1, 1]})

@@ -36,7 +36,9 @@ def perturbed(simulator, perturbation, count, rate=1.0):
     return settings, simulator.run({"rate": np.full(count, rate)}, settings).output_array
 
 
-@pytest.mark.parametrize(("stepper", "order", "curve_order"), [(dormand_prince, 5, 4), (rosenbrock, 4, 3)])
+@pytest.mark.parametrize(
+    ("stepper", "order", "curve_order"), [(dormand_prince, 5, 4), (rosenbrock, 4, 3)]
+)
 def test_steppers_have_their_order(stepper, order, curve_order):
     def rates(time, state):
         return -2 * time * state**2
@@ -56,12 +58,18 @@ def test_steppers_have_their_order(stepper, order, curve_order):
 @pytest.mark.parametrize("stiff", [False, True])
 def test_every_run_agrees_with_scipy(stiff):
     space, times = predator_prey.SPACE, predator_prey.TIMES
-    simulator = ODESimulator(predator_prey.lotka_volterra, space, {"a": 2000, "b": 800}, times, stiff=stiff)
+    simulator = ODESimulator(
+        predator_prey.lotka_volterra, space, {"a": 2000, "b": 800}, times, stiff=stiff
+    )
     runs = simulator.run(sobol(space, 8))
     for inputs, outputs in zip(runs.input_array, runs.output_array, strict=True):
-        exact = solve_ivp(simulator.rates, (0, 10), [2000, 800], "DOP853", times, args=inputs, rtol=1e-12)
+        exact = solve_ivp(
+            simulator.rates, (0, 10), [2000, 800], "DOP853", times, args=inputs, rtol=1e-12
+        )
         np.testing.assert_allclose(outputs, exact.y.ravel(), rtol=2e-5)
-    np.testing.assert_array_equal(simulator.run(runs.input_array[3:4]).output_array, runs.output_array[3:4])
+    np.testing.assert_array_equal(
+        simulator.run(runs.input_array[3:4]).output_array, runs.output_array[3:4]
+    )
 
 
 def test_the_stiff_option_solves_robertsons_reactions():
@@ -70,9 +78,13 @@ def test_the_stiff_option_solves_robertsons_reactions():
         return -slow * a + 1e4 * b * c, slow * a - 1e4 * b * c - 3e7 * b**2, 3e7 * b**2
 
     space, times = ParameterSpace({"slow": Parameter(0.004, 0.4, "log")}), np.logspace(-4, 6, 11)
-    runs = ODESimulator(reactions, space, {"a": 1, "b": 0, "c": 0}, times, start=0, stiff=True).run(sobol(space, 4))
+    runs = ODESimulator(reactions, space, {"a": 1, "b": 0, "c": 0}, times, start=0, stiff=True).run(
+        sobol(space, 4)
+    )
     for inputs, outputs in zip(runs.input_array, runs.output_array, strict=True):
-        exact = solve_ivp(reactions, (0, 1e6), [1, 0, 0], "Radau", times, args=inputs, rtol=1e-10, atol=1e-16)
+        exact = solve_ivp(
+            reactions, (0, 1e6), [1, 0, 0], "Radau", times, args=inputs, rtol=1e-10, atol=1e-16
+        )
         np.testing.assert_allclose(outputs, exact.y.ravel(), rtol=1e-4, atol=1e-12)
 
 
@@ -92,22 +104,30 @@ def test_accuracy_does_not_depend_on_units(unit):
 
 def test_times_may_be_dates_and_starts_may_be_inputs():
     space = ParameterSpace({"rate": (0, 1), "y0": (1, 9)})
-    simulator = ODESimulator(growth, space, {"y": "y0"}, pd.date_range("2024-03-01", periods=3), start="2024-02-28")
+    simulator = ODESimulator(
+        growth, space, {"y": "y0"}, pd.date_range("2024-03-01", periods=3), start="2024-02-28"
+    )
     outputs = simulator.run({"rate": [0.5], "y0": [4]}).outputs
     assert outputs["y"].sel(time="2024-03-02").item() == pytest.approx(4 * np.exp(-1.5))
 
 
 def test_constants_and_initial_states_can_be_perturbed():
-    both = Combined([FixedParameter("inflow", stats.uniform(0, 2)), InitialCondition("y", stats.norm(5, 1))])
+    both = Combined(
+        [FixedParameter("inflow", stats.uniform(0, 2)), InitialCondition("y", stats.norm(5, 1))]
+    )
     settings, outputs = perturbed(ODESimulator(growth, RATE, {"y": 1}, TIMES), both, 5)
     inflow, start = settings["inflow"][:, None], settings["initial.y"][:, None]
     np.testing.assert_allclose(outputs, inflow + (start - inflow) * np.exp(-TIMES), rtol=1e-6)
 
 
 def test_a_time_varying_parameter_follows_its_path():
-    swing = TimeVarying("rate", form=lambda times, count, rng: 1 + np.outer(np.arange(count), np.cos(3 * times)))
+    swing = TimeVarying(
+        "rate", form=lambda times, count, rng: 1 + np.outer(np.arange(count), np.cos(3 * times))
+    )
     _, outputs = perturbed(ODESimulator(growth, RATE, {"y": 1}, TIMES), swing, 3)
-    np.testing.assert_allclose(outputs, np.exp(-TIMES - np.outer(range(3), np.sin(3 * TIMES) / 3)), rtol=1e-5)
+    np.testing.assert_allclose(
+        outputs, np.exp(-TIMES - np.outer(range(3), np.sin(3 * TIMES) / 3)), rtol=1e-5
+    )
 
 
 def test_the_built_in_process_has_its_stated_moments():
@@ -115,7 +135,9 @@ def test_the_built_in_process_has_its_stated_moments():
     paths = TimeVarying("rate", sd=0.3, timescale=0.5).sample(simulator, 20_000)["variation.rate"]
     np.testing.assert_allclose(paths.mean(axis=0), 1, atol=0.01)
     lags = np.linspace(0, 2, 101)
-    np.testing.assert_allclose(np.cov(np.log(paths).T)[0], 0.09 * np.exp(-((lags / 0.5) ** 2)), atol=0.003)
+    np.testing.assert_allclose(
+        np.cov(np.log(paths).T)[0], 0.09 * np.exp(-((lags / 0.5) ** 2)), atol=0.003
+    )
     with pytest.raises(InputError, match="more intervals"):
         TimeVarying("rate", sd=0.3, timescale=0.01).sample(simulator, 1)
 
@@ -129,13 +151,17 @@ def test_the_built_in_process_has_its_stated_moments():
     ],
 )
 def test_state_noise_gives_the_moments_of_its_sde(power, variance):
-    _, outputs = perturbed(ODESimulator(growth, RATE, {"y": 4}, TIMES), StateNoise("y", 0.2, power), 8000)
+    _, outputs = perturbed(
+        ODESimulator(growth, RATE, {"y": 4}, TIMES), StateNoise("y", 0.2, power), 8000
+    )
     np.testing.assert_allclose(outputs.mean(axis=0), 4 * np.exp(-TIMES), rtol=0.015)
     np.testing.assert_allclose(outputs.var(axis=0), variance, rtol=0.07)
 
 
 def test_a_tighter_tolerance_removes_the_solvers_error():
-    coarse = ODESimulator(lambda t, y, rate: rate * y * np.cos(9 * t), RATE, {"y": 1}, TIMES, rtol=0.01, max_step=2)
+    coarse = ODESimulator(
+        lambda t, y, rate: rate * y * np.cos(9 * t), RATE, {"y": 1}, TIMES, rtol=0.01, max_step=2
+    )
     exact = np.exp(np.sin(9 * TIMES) / 9)
     assert np.abs(coarse.run({"rate": [1]}).output_array - exact).max() > 1e-4
     assert np.abs(perturbed(coarse, SolverTolerance(1e-11), 2)[1] - exact).max() < 1e-8

@@ -24,7 +24,9 @@ CAUTIOUS = HistoryMatch(ExternalDiscrepancy(relative_sd=0.15))
 
 
 def test_the_assessed_discrepancy_has_its_closed_form(decay):
-    steps = Pipeline([CAUTIOUS, DiscrepancyAssessment([INITIAL], ExternalDiscrepancy(relative_sd=0.02))])
+    steps = Pipeline(
+        [CAUTIOUS, DiscrepancyAssessment([INITIAL], ExternalDiscrepancy(relative_sd=0.02))]
+    )
     study = steps.run(Study(decay.simulator(), decay.observed))
     found, shape = study.discrepancy.moments({"rate": [0.3]}), np.exp(-0.3 * decay.time)
     np.testing.assert_allclose(found.mean["mass"][0], 3 * shape, rtol=0.1)
@@ -57,7 +59,9 @@ def test_a_wave_that_was_too_bold_is_judged_again_and_the_growth_assessed(decay,
     study = DiscrepancyAssessment([FixedParameter("initial", stats.norm(100, 10))]).run(bold)
     rates = np.linspace(0.1, 1, 901)
     shape = np.exp(-np.outer(rates, [1, 2, 3]))
-    valid = (np.abs(100 * shape - observed.values["mass"].values) <= 3 * np.hypot(10 * shape, error)).all(axis=1)
+    valid = (
+        np.abs(100 * shape - observed.values["mass"].values) <= 3 * np.hypot(10 * shape, error)
+    ).all(axis=1)
     assert bold.region.contains({"rate": rates[valid]}).mean() < 0.3
     assert (study.region.contains({"rate": rates}) != valid).sum() < 0.08 * valid.sum()
     assessed = study.discrepancy.internal.experiment.inputs["rate"]
@@ -72,25 +76,40 @@ def test_repeating_reuses_runs_but_another_perturbation_does_not(decay):
     made = decay.runs
     again = DiscrepancyAssessment([INITIAL], ExternalDiscrepancy(1), inputs=where).run(study)
     assert decay.runs == made
-    wider = DiscrepancyAssessment([FixedParameter("initial", stats.norm(103, 8))], inputs=where).run(again)
+    wider = DiscrepancyAssessment(
+        [FixedParameter("initial", stats.norm(103, 8))], inputs=where
+    ).run(again)
     assert decay.runs == made + 400
-    xr.testing.assert_allclose(wider.discrepancy.internal.experiment.sd, 2 * study.discrepancy.internal.experiment.sd)
+    xr.testing.assert_allclose(
+        wider.discrepancy.internal.experiment.sd, 2 * study.discrepancy.internal.experiment.sd
+    )
 
 
 def test_derived_outputs_get_a_discrepancy_with_no_new_runs(decay):
-    study = Pipeline([CAUTIOUS, DiscrepancyAssessment([INITIAL])]).run(Study(decay.simulator(), decay.observed))
+    study = Pipeline([CAUTIOUS, DiscrepancyAssessment([INITIAL])]).run(
+        Study(decay.simulator(), decay.observed)
+    )
     made = decay.runs
     found = study.derive(Total("mass")).discrepancy.moments({"rate": [0.3]})
-    assert found.sd["mass_total"].item() == pytest.approx(4 * np.exp(-0.3 * decay.time).sum(), rel=0.06)
+    assert found.sd["mass_total"].item() == pytest.approx(
+        4 * np.exp(-0.3 * decay.time).sum(), rel=0.06
+    )
     assert decay.runs == made
 
 
 def test_perturbed_runs_made_elsewhere_need_no_simulator(decay):
     simulator, rates = decay.simulator(), np.linspace(0.1, 1, 12)
     perturbed = simulator.run({"rate": rates.repeat(200)}, INITIAL.sample(simulator, 2400))
-    study = Study(None, decay.observed, runs=simulator.run({"rate": rates}), experiments={"all sources": perturbed})
+    study = Study(
+        None,
+        decay.observed,
+        runs=simulator.run({"rate": rates}),
+        experiments={"all sources": perturbed},
+    )
     study = Pipeline([DiscrepancyAssessment(), HistoryMatch()]).run(study)
-    assert study.discrepancy.moments({"rate": [0.3]}).sd["mass"][0, 0] == pytest.approx(4 * np.exp(-0.3), rel=0.08)
+    assert study.discrepancy.moments({"rate": [0.3]}).sd["mass"][0, 0] == pytest.approx(
+        4 * np.exp(-0.3), rel=0.08
+    )
     assert study.region.contains({"rate": [0.28, 0.45]}).tolist() == [True, False]
 
 
@@ -99,7 +118,9 @@ def test_failed_perturbed_runs_are_counted_at_each_input(caplog):
         return x + shift if x < 0.5 or shift < 0 else np.nan
 
     start = Study(FunctionSimulator(model, ParameterSpace({"x": (0, 1)})))
-    study = DiscrepancyAssessment([FixedParameter("shift", stats.norm(-1, 1))], inputs={"x": [0.2, 0.8]}, draws=400)
+    study = DiscrepancyAssessment(
+        [FixedParameter("shift", stats.norm(-1, 1))], inputs={"x": [0.2, 0.8]}, draws=400
+    )
     with pytest.raises(SimulatorError, match="No input has an unperturbed run"):
         DiscrepancyAssessment(study.perturbations, inputs={"x": [0.8]}).run(start)
     start = Study(FunctionSimulator(lambda x, shift=-1.0: model(x, shift), start.space))

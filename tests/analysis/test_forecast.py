@@ -46,7 +46,9 @@ def test_each_input_is_adjusted_as_the_closed_form_says_and_then_pooled(decay, f
     np.testing.assert_allclose(forecast.unadjusted.mean["mass"], 103 * future, rtol=5e-3)
     np.testing.assert_allclose(forecast.adjusted.mean["mass"], mean, rtol=5e-3)
     np.testing.assert_allclose(forecast.adjusted.variance["mass"], variance, rtol=0.05)
-    np.testing.assert_allclose(forecast.variance["mass"], variance.mean(axis=0) + mean.var(axis=0), rtol=0.05)
+    np.testing.assert_allclose(
+        forecast.variance["mass"], variance.mean(axis=0) + mean.var(axis=0), rtol=0.05
+    )
     assert forecast.mean["time"].values.tolist() == [4, 5, 6]
     assert (forecast.sd["mass"] < forecast.before.sd["mass"]).all()
 
@@ -54,8 +56,14 @@ def test_each_input_is_adjusted_as_the_closed_form_says_and_then_pooled(decay, f
 def test_forecasts_cover_over_repeated_worlds(decay):
     rng, errors = np.random.default_rng(0), []
     for seed in range(30):
-        real = rng.normal(103, 4) * np.exp(-rng.uniform(0.15, 0.9) * decay.time) * rng.normal(1, 0.02, 6)
-        observed = Observations({"mass": xr.DataArray(rng.normal(real[:3], 1), {"time": [1, 2, 3]})}, 1)
+        real = (
+            rng.normal(103, 4)
+            * np.exp(-rng.uniform(0.15, 0.9) * decay.time)
+            * rng.normal(1, 0.02, 6)
+        )
+        observed = Observations(
+            {"mass": xr.DataArray(rng.normal(real[:3], 1), {"time": [1, 2, 3]})}, 1
+        )
         forecast = WORKFLOW.run(Study(decay.simulator(), observed, seed=seed)).forecast
         errors.append((forecast.means[0] - real[3:]) / forecast.sd["mass"].values)
     assert np.mean(np.abs(errors) < 1.96) >= 0.9
@@ -63,7 +71,9 @@ def test_forecasts_cover_over_repeated_worlds(decay):
 
 
 def test_the_same_seed_gives_the_same_forecast(decay):
-    first, again, other = (WORKFLOW.run(Study(decay.simulator(), decay.observed, seed=s)).forecast for s in (1, 1, 2))
+    first, again, other = (
+        WORKFLOW.run(Study(decay.simulator(), decay.observed, seed=s)).forecast for s in (1, 1, 2)
+    )
     xr.testing.assert_identical(first.to_dataset(), again.to_dataset())
     assert not first.mean.equals(other.mean)
 
@@ -73,7 +83,9 @@ def test_gaps_are_forecast_and_observed_outputs_can_be_asked_for(decay):
     study = HistoryMatch(ExternalDiscrepancy(2)).run(Study(decay.simulator(), observed))
     assert Forecast().run(study).forecast.mean["time"].values.tolist() == [2, 4, 5, 6]
     smoothed = Forecast({"mass": {"time": 1}}, inputs={"rate": [0.3]}).run(study).forecast
-    assert smoothed.mean["mass"].item() == pytest.approx(0.2 * 100 * np.exp(-0.3) + 0.8 * 78, abs=0.01)
+    assert smoothed.mean["mass"].item() == pytest.approx(
+        0.2 * 100 * np.exp(-0.3) + 0.8 * 78, abs=0.01
+    )
 
 
 def test_it_works_on_runs_alone_and_carries_emulator_error(decay):
@@ -88,15 +100,22 @@ def test_priors_weight_the_inputs():
     space = ParameterSpace({"a": Parameter(0, 1, prior=stats.beta(2, 6))})
     simulator = FunctionSimulator(lambda a: {"y": a}, space, vectorised=True, fast=True)
     forecast = Forecast(inputs=20_000).run(Study(simulator)).forecast
-    assert (float(forecast.mean["y"]), float(forecast.sd["y"])) == pytest.approx((0.25, stats.beta(2, 6).std()), abs=0.005)
+    assert (float(forecast.mean["y"]), float(forecast.sd["y"])) == pytest.approx(
+        (0.25, stats.beta(2, 6).std()), abs=0.005
+    )
 
 
 def test_a_peak_that_some_inputs_lack_is_pooled_over_the_rest():
     time = np.linspace(0, 1, 21)
     simulator = FunctionSimulator(
-        lambda a: {"y": -((time - a) ** 2)}, ParameterSpace({"a": (0, 2)}), fast=True, coords={"time": time}
+        lambda a: {"y": -((time - a) ** 2)},
+        ParameterSpace({"a": (0, 2)}),
+        fast=True,
+        coords={"time": time},
     )
-    study = Forecast("y_peak_time", inputs={"a": [0.33, 0.53, 1.5, 1.6]}).run(Study(simulator, derived=[Peak("y")]))
+    study = Forecast("y_peak_time", inputs={"a": [0.33, 0.53, 1.5, 1.6]}).run(
+        Study(simulator, derived=[Peak("y")])
+    )
     assert float(study.forecast.mean["y_peak_time"]) == pytest.approx(0.43)
     assert float(study.forecast.missing["y_peak_time"]) == 0.5
     assert "no y_peak_time" in study.findings[-1]

@@ -22,7 +22,9 @@ def test_a_parabolas_peak_is_exact_on_an_uneven_grid(centre, width):
 def test_peaks_are_counted_and_one_outside_the_window_is_missing():
     times = np.linspace(0, 10, 101)
     waves = curve([np.sin(times), np.sin(0.7 * times)], times)
-    np.testing.assert_allclose(Peak("y", 2).compute(waves)["y_peak2_time"], [2.5 * np.pi, np.nan], atol=1e-3)
+    np.testing.assert_allclose(
+        Peak("y", 2).compute(waves)["y_peak2_time"], [2.5 * np.pi, np.nan], atol=1e-3
+    )
     assert Peak("y", within=(0, 1)).compute(waves)["y_peak_size"].isnull().all()
 
 

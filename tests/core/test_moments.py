@@ -6,7 +6,15 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.covariance import ledoit_wolf
 
-from discframe import InputError, Layout, LowRankCorrelation, Moments, Observations, adjust, score_forecast
+from discframe import (
+    InputError,
+    Layout,
+    LowRankCorrelation,
+    Moments,
+    Observations,
+    adjust,
+    score_forecast,
+)
 
 
 def series(count):
@@ -24,7 +32,9 @@ def random_moments(rng, points, outputs):
         .plus(1, nugget)
     )
     scale = sd * factor
-    return moments, scale[:, :, None] * correlation * scale[:, None] + nugget[:, None] ** 2 * np.eye(outputs)
+    return moments, scale[:, :, None] * correlation * scale[:, None] + nugget[
+        :, None
+    ] ** 2 * np.eye(outputs)
 
 
 @given(st.integers(0, 999), st.integers(1, 4), st.integers(2, 6))
@@ -48,7 +58,9 @@ def test_the_update_is_gaussian_conditioning(seed, seen, unseen):
         # The information form: a different route from (5.2) to the same conditional.
         pick = np.eye(seen, seen + unseen)
         posterior = np.linalg.inv(np.linalg.inv(covariance) + pick.T @ np.linalg.solve(error, pick))
-        centre = posterior @ (np.linalg.solve(covariance, mean) + pick.T @ np.linalg.solve(error, z))
+        centre = posterior @ (
+            np.linalg.solve(covariance, mean) + pick.T @ np.linalg.solve(error, z)
+        )
         np.testing.assert_allclose(adjusted.means[point], centre, atol=1e-7)
         np.testing.assert_allclose(adjusted.variances[point], posterior.diagonal(), atol=1e-7)
         np.testing.assert_allclose(adjusted.covariance()[point], posterior, atol=1e-7)
@@ -70,7 +82,9 @@ def test_pooling_gives_the_moments_of_the_mixture():
     rng = np.random.default_rng(0)
     moments, dense = random_moments(rng, 3, 4)
     counts = [50_000, 100_000, 250_000]
-    draws = np.vstack([rng.multivariate_normal(*each) for each in zip(moments.means, dense, counts, strict=True)])
+    draws = np.vstack(
+        [rng.multivariate_normal(*each) for each in zip(moments.means, dense, counts, strict=True)]
+    )
     pooled = moments.pooled(counts)
     np.testing.assert_allclose(pooled.mean["y"], draws.mean(axis=0), atol=0.02)
     np.testing.assert_allclose(pooled.covariance(), np.cov(draws.T), rtol=0.01, atol=0.04)
@@ -87,7 +101,9 @@ def test_pooling_leaves_out_missing_outputs():
 @pytest.mark.parametrize(("samples", "outputs"), [(500, 6), (20, 60)])
 def test_an_estimated_correlation_is_shrunk_as_ledoit_and_wolf_do(samples, outputs):
     rng = np.random.default_rng(1)
-    draws = rng.normal(size=(samples, 2)) @ rng.normal(size=(2, outputs)) + rng.normal(size=(samples, outputs))
+    draws = rng.normal(size=(samples, 2)) @ rng.normal(size=(2, outputs)) + rng.normal(
+        size=(samples, outputs)
+    )
     each = np.arange(outputs)
     ours = LowRankCorrelation.estimate(draws).block(each, each)
     theirs = ledoit_wolf(draws / np.sqrt((draws**2).mean(axis=0)), assume_centered=True)[0]
@@ -97,7 +113,9 @@ def test_an_estimated_correlation_is_shrunk_as_ledoit_and_wolf_do(samples, outpu
 
 def test_many_outputs_need_no_square_matrix():
     count = 100_000
-    correlation = LowRankCorrelation.estimate(np.random.default_rng(0).normal(size=(20, 1)) * np.ones(count))
+    correlation = LowRankCorrelation.estimate(
+        np.random.default_rng(0).normal(size=(20, 1)) * np.ones(count)
+    )
     prior = Moments.exact(series(count), np.zeros((2, count))).plus(0, 1, correlation)
     adjusted = adjust(prior, Observations({"y": xr.DataArray([1.0], {"t": [0]})}, 0))[0]
     assert adjusted.pooled().mean["y"][-1] > 0.7
@@ -108,6 +126,12 @@ def test_many_outputs_need_no_square_matrix():
 def test_intervals_and_scores_are_gaussian():
     forecast = Moments.exact(series(2), np.zeros((1, 2))).plus(0, 3).pooled()
     np.testing.assert_allclose(forecast.interval(0.9)[1]["y"], stats.norm(0, 3).ppf(0.95))
-    scores = score_forecast(forecast, Observations({"y": xr.DataArray([1.0, 11], {"t": [0, 1]})}, 4))
-    expected = {"coverage": 0.5, "log_score": stats.norm(0, 5).logpdf([1, 11]).mean(), "rmse": 61**0.5}
+    scores = score_forecast(
+        forecast, Observations({"y": xr.DataArray([1.0, 11], {"t": [0, 1]})}, 4)
+    )
+    expected = {
+        "coverage": 0.5,
+        "log_score": stats.norm(0, 5).logpdf([1, 11]).mean(),
+        "rmse": 61**0.5,
+    }
     assert scores == pytest.approx(expected)

@@ -34,25 +34,41 @@ def test_float_labels_match_to_within_rounding(label):
 
 
 @pytest.mark.parametrize(
-    "label", ["2024-01-03", datetime.date(2024, 1, 3), np.datetime64("2024-01-03", "D"), pd.Timestamp("2024-01-03")]
+    "label",
+    [
+        "2024-01-03",
+        datetime.date(2024, 1, 3),
+        np.datetime64("2024-01-03", "D"),
+        pd.Timestamp("2024-01-03"),
+    ],
 )
 def test_dates_match_in_any_type(label):
-    outputs = xr.Dataset({"y": ("time", [5.0, 6, 7])}, {"time": pd.date_range("2024-01-01", periods=3)})
+    outputs = xr.Dataset(
+        {"y": ("time", [5.0, 6, 7])}, {"time": pd.date_range("2024-01-01", periods=3)}
+    )
     assert matched(Observations({"y": xr.DataArray([0.0], {"time": [label]})}, 1), outputs) == [7]
 
 
 def test_a_selection_keeps_its_label():
-    np.testing.assert_array_equal(matched(Observations(FIELD[["heat"]].sel(site="c"), 1)), [2, 5, 8, 11])
+    np.testing.assert_array_equal(
+        matched(Observations(FIELD[["heat"]].sel(site="c"), 1)), [2, 5, 8, 11]
+    )
 
 
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
         ({"Heat": 1.0}, "Did you mean 'heat'"),
-        ({"heat": xr.DataArray([[1.0]], {"time": [0.25], "site": ["a"]})}, r"heat\[time=0.25, site=a\]"),
+        (
+            {"heat": xr.DataArray([[1.0]], {"time": [0.25], "site": ["a"]})},
+            r"heat\[time=0.25, site=a\]",
+        ),
         ({"heat": xr.DataArray([1.0], {"time": [0.1]})}, "dimensions"),
         ({"heat": xr.DataArray(np.ones((4, 3)), dims=["time", "site"])}, "give it coordinates"),
-        ({"heat": xr.DataArray([[1.0]], {"time": pd.to_datetime(["2024"]), "site": ["a"]})}, "dates on one side"),
+        (
+            {"heat": xr.DataArray([[1.0]], {"time": pd.to_datetime(["2024"]), "site": ["a"]})},
+            "dates on one side",
+        ),
     ],
 )
 def test_an_observation_without_an_output_is_named(values, cause):
@@ -69,7 +85,8 @@ def test_gaps_are_left_out_and_counted():
 
 def test_variables_may_be_observed_at_different_times():
     observations = Observations(
-        {"a": xr.DataArray([1.0], {"time": [1]}), "b": xr.DataArray([2.0], {"time": [2]})}, {"a": 1, "b": 2}
+        {"a": xr.DataArray([1.0], {"time": [1]}), "b": xr.DataArray([2.0], {"time": [2]})},
+        {"a": 1, "b": 2},
     )
     assert observations.layout.labels == ["a[time=1]", "b[time=2]"]
 
@@ -103,14 +120,18 @@ def test_a_covariance_may_include_or_omit_gaps():
     values = {"y": xr.DataArray([1, np.nan, 3], {"time": [1, 2, 3]})}
     without = full[::2, ::2]
     for covariance in (full, without, {"y": full}):
-        np.testing.assert_allclose(Observations(values, covariance=covariance).moments.covariance()[0], without)
+        np.testing.assert_allclose(
+            Observations(values, covariance=covariance).moments.covariance()[0], without
+        )
 
 
 def test_intervals_may_be_open():
     targets = Observations.between({"a": 1, "b": 2}, {"a": 4, "c": 5})
     np.testing.assert_array_equal([targets.lower, targets.upper], [[1, 2, -np.inf], [4, np.inf, 5]])
     as_values = targets.measurements()
-    assert (float(as_values.values["a"]), float(as_values.sd["a"] ** 2)) == pytest.approx((2.5, 0.75))
+    assert (float(as_values.values["a"]), float(as_values.sd["a"] ** 2)) == pytest.approx(
+        (2.5, 0.75)
+    )
     assert len(as_values) == 1
     with pytest.raises(InputError, match="reversed for a"):
         Observations.between({"a": 2}, {"a": 1})

@@ -21,7 +21,10 @@ def region_of(distance, inputs, radius, seed=0):
     """The region {distance(x) <= radius} in the unit cube."""
     space = ParameterSpace({f"x{i}": (0, 1) for i in range(inputs)})
     simulator = FunctionSimulator(
-        lambda **x: {"d": distance(np.column_stack(list(x.values())))}, space, vectorised=True, fast=True
+        lambda **x: {"d": distance(np.column_stack(list(x.values())))},
+        space,
+        vectorised=True,
+        fast=True,
     )
     study = Study(simulator, Observations({"d": 0.0}, radius / 3), seed=seed)
     return HistoryMatch(runs=3).run(study).region
@@ -50,7 +53,10 @@ def test_the_volumes_standard_error_is_honest():
 
 def test_separate_parts_are_sampled_in_proportion():
     def two_balls(points):
-        return np.minimum(np.linalg.norm(points - 0.2, axis=1), np.linalg.norm(points - 0.8, axis=1) * 3 ** (1 / 3))
+        return np.minimum(
+            np.linalg.norm(points - 0.2, axis=1),
+            np.linalg.norm(points - 0.8, axis=1) * 3 ** (1 / 3),
+        )
 
     sample = region_of(two_balls, 3, 0.005).sample(2000)
     assert float((sample["x0"] > 0.5).mean()) == pytest.approx(0.25, abs=0.07)
@@ -74,7 +80,9 @@ def test_proposals_are_inside_and_spread_out():
 
 def test_proposals_do_not_repeat_integers():
     space = ParameterSpace({"n": Parameter(1, 9, integer=True)})
-    study = Study(FunctionSimulator(lambda n: {"y": n}, space, fast=True), Observations({"y": 5}, 0.5))
+    study = Study(
+        FunctionSimulator(lambda n: {"y": n}, space, fast=True), Observations({"y": 5}, 0.5)
+    )
     study = HistoryMatch().run(study)
     assert len(study.runs) == 9
     assert sorted(study.region.propose(10, avoid={"n": [5]})["n"].values) == [4, 6]
@@ -86,9 +94,15 @@ def test_screening_is_exact(rule, level):
     space = ParameterSpace(dict.fromkeys("abcd", (0, 1)))
 
     def model(a, b, c, d):
-        return {"skewed": np.exp(4 * a * b + np.sin(5 * c)), "capped": -np.exp(3 * d + np.cos(4 * a)), "wavy": np.sin(6 * b) + c * d}
+        return {
+            "skewed": np.exp(4 * a * b + np.sin(5 * c)),
+            "capped": -np.exp(3 * d + np.cos(4 * a)),
+            "wavy": np.sin(6 * b) + c * d,
+        }
 
-    fitted = BayesLinearEmulator().fit(FunctionSimulator(model, space).run(latin_hypercube(space, 40)))
+    fitted = BayesLinearEmulator().fit(
+        FunctionSimulator(model, space).run(latin_hypercube(space, 40))
+    )
     observed = Observations(model(0.5, 0.5, 0.5, 0.5), 0.05)
     wave = Wave(fitted, observed, ExternalDiscrepancy(relative_sd=0.05), rule=rule)
     points = np.random.default_rng(0).random((40_000, 4))

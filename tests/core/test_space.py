@@ -70,7 +70,9 @@ def test_a_prior_is_truncated_to_the_range(scale):
 def test_an_integer_takes_a_discrete_prior():
     parameter = Parameter(1, 3, integer=True, prior=stats.poisson(2))
     mass = stats.poisson(2).pmf([1, 2, 3])
-    np.testing.assert_allclose(np.exp(parameter.log_prior(np.array([1.0, 2, 3]))) / 3, mass / mass.sum())
+    np.testing.assert_allclose(
+        np.exp(parameter.log_prior(np.array([1.0, 2, 3]))) / 3, mass / mass.sum()
+    )
 
 
 @given(st.integers(1, 40), st.integers(1, 5), st.integers(0, 99))
@@ -83,7 +85,9 @@ def test_a_latin_hypercube_has_one_point_in_each_slice(count, inputs, seed):
 @pytest.mark.parametrize(("count", "inputs"), [(30, 3), (90, 9), (750, 3)])
 def test_maximin_beats_the_best_of_a_hundred_random_hypercubes(count, inputs):
     space = ParameterSpace({f"x{i}": (0, 1) for i in range(inputs)})
-    best = max(pdist(qmc.LatinHypercube(inputs, rng=seed).random(count)).min() for seed in range(100))
+    best = max(
+        pdist(qmc.LatinHypercube(inputs, rng=seed).random(count)).min() for seed in range(100)
+    )
     assert pdist(space.array(latin_hypercube(space, count))).min() > 1.1 * best
 
 

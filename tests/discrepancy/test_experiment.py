@@ -28,9 +28,14 @@ def experiment(changes, x=None):
     x = np.linspace(0, 1, inputs) if x is None else x
 
     def runs(x, values):
-        return Runs.from_data(SPACE, xr.Dataset({"x": ("run", x), "y": (("run", "t"), values)}, {"t": range(outputs)}))
+        return Runs.from_data(
+            SPACE, xr.Dataset({"x": ("run", x), "y": (("run", "t"), values)}, {"t": range(outputs)})
+        )
 
-    return Experiment(runs(x.repeat(draws), 10 + changes.reshape(-1, outputs)), runs(x, np.full((inputs, outputs), 10)))
+    return Experiment(
+        runs(x.repeat(draws), 10 + changes.reshape(-1, outputs)),
+        runs(x, np.full((inputs, outputs), 10)),
+    )
 
 
 def test_bias_and_variance_are_those_of_the_paper_and_the_correction_has_the_other_sign():
@@ -57,7 +62,9 @@ def test_heavy_tails_raise_the_error_of_log_sd():
 
 @pytest.mark.parametrize("draws", [8, 200])
 def test_the_test_for_variation_has_its_size(draws):
-    variation = InternalDiscrepancy(experiment(np.random.default_rng(3).normal(1, 2, (20, draws, 600)))).variation
+    variation = InternalDiscrepancy(
+        experiment(np.random.default_rng(3).normal(1, 2, (20, draws, 600)))
+    ).variation
     for rate in (variation["y"] < 0.05).mean("t"):
         assert 0.015 < rate < 0.09
 
@@ -65,13 +72,19 @@ def test_the_test_for_variation_has_its_size(draws):
 def test_what_varies_is_emulated_and_what_does_not_is_averaged():
     x, rng = np.linspace(0, 1, 30)[:, None], np.random.default_rng(4)
     noise = rng.normal(size=(3, 30, 200))
-    changes = np.stack([2 * x + noise[0], np.exp(x) * noise[1], 0 * noise[2], 0 * noise[2] + x**2], axis=-1)
+    changes = np.stack(
+        [2 * x + noise[0], np.exp(x) * noise[1], 0 * noise[2], 0 * noise[2] + x**2], axis=-1
+    )
     internal = InternalDiscrepancy(experiment(changes))
     assert internal.variation["y"].sel(statistic="bias", t=0) < 1e-9
     assert internal.variation["y"].sel(statistic="sd", t=1) < 1e-9
     found = internal.moments({"x": [0.11, 0.87]})
-    np.testing.assert_allclose(found.mean["y"], [[0.22, 0, 0, 0.0121], [1.74, 0, 0, 0.7569]], atol=0.1)
-    np.testing.assert_allclose(found.sd["y"], [[1, np.exp(0.11), 0, 0], [1, np.exp(0.87), 0, 0]], rtol=0.06, atol=1e-3)
+    np.testing.assert_allclose(
+        found.mean["y"], [[0.22, 0, 0, 0.0121], [1.74, 0, 0, 0.7569]], atol=0.1
+    )
+    np.testing.assert_allclose(
+        found.sd["y"], [[1, np.exp(0.11), 0, 0], [1, np.exp(0.87), 0, 0]], rtol=0.06, atol=1e-3
+    )
 
 
 def test_the_uncertain_bias_counts_towards_the_variance():
@@ -85,7 +98,11 @@ def test_the_correlation_is_found_across_outputs():
     target = np.array([[1, 0.9, -0.5], [0.9, 1, -0.3], [-0.5, -0.3, 1]])
     draws = np.random.default_rng(6).multivariate_normal(np.zeros(3), target, (10, 300))
     changes = draws * np.linspace(1, 50, 10)[:, None, None] * [1, 1e-6, 1e6]
-    np.testing.assert_allclose(InternalDiscrepancy(experiment(changes)).moments({"x": [0.3]}).correlation()[0], target, atol=0.04)
+    np.testing.assert_allclose(
+        InternalDiscrepancy(experiment(changes)).moments({"x": [0.3]}).correlation()[0],
+        target,
+        atol=0.04,
+    )
 
 
 def test_more_outputs_than_draws_still_give_a_usable_covariance():
@@ -95,8 +112,12 @@ def test_more_outputs_than_draws_still_give_a_usable_covariance():
 
 def test_the_total_follows_equation_4_1():
     internal = InternalDiscrepancy(experiment(np.random.default_rng(8).normal(1, 2, (5, 50, 2))))
-    external = ExternalDiscrepancy(sd=0.5, relative_sd=0.1, mean={"y": [1, -1]}, scale={"y": [2, 3]})
-    prediction = Moments.exact(internal.experiment.layout, np.array([[10.0, 20]])).plus(0, [1, 2], reducible=True)
+    external = ExternalDiscrepancy(
+        sd=0.5, relative_sd=0.1, mean={"y": [1, -1]}, scale={"y": [2, 3]}
+    )
+    prediction = Moments.exact(internal.experiment.layout, np.array([[10.0, 20]])).plus(
+        0, [1, 2], reducible=True
+    )
     reality = StructuralDiscrepancy(internal, external).reality({"x": np.array([0.5])}, prediction)
     inner, scale = internal.moments({"x": [0.5]}), np.diag([2, 3])
     mean = scale @ ([10, 20] + inner.means[0])
@@ -110,7 +131,9 @@ def test_the_total_follows_equation_4_1():
 def test_external_discrepancy_is_relative_to_the_model_and_matched_by_label(decay):
     by_time = xr.DataArray([0.2, 0.1], {"time": [2, 1]})
     discrepancy = ExternalDiscrepancy(relative_sd={"mass": by_time})
-    found = discrepancy.moments({"rate": [0.5]}, {"mass": {"time": [1, 2]}}, simulator=decay.simulator())
+    found = discrepancy.moments(
+        {"rate": [0.5]}, {"mass": {"time": [1, 2]}}, simulator=decay.simulator()
+    )
     np.testing.assert_allclose(found.sd["mass"][0], [10 * np.exp(-0.5), 20 * np.exp(-1)])
     assert not found.means.any()
     with pytest.raises(InputError, match=r"no value for mass\[time=3\]"):
@@ -125,7 +148,9 @@ def test_a_stochastic_simulators_own_noise_is_not_discrepancy(paths_part):
         rng = np.random.default_rng([seed, int(paths_part and shift != 0)])
         return {"y": x + shift + rng.normal(0, 1.5)}
 
-    assessment = DiscrepancyAssessment([FixedParameter("shift", stats.norm(2, 2))], inputs=10, draws=500)
+    assessment = DiscrepancyAssessment(
+        [FixedParameter("shift", stats.norm(2, 2))], inputs=10, draws=500
+    )
     found = assessment.run(Study(FunctionSimulator(model, SPACE))).discrepancy.moments({"x": [0.5]})
     assert (found.mean["y"].item(), found.sd["y"].item()) == pytest.approx((2, 2), rel=0.08)
 
@@ -135,4 +160,6 @@ def test_perturbed_runs_need_an_unperturbed_partner():
     with pytest.raises(InputError, match="x=1 has no unperturbed run"):
         Experiment(found.perturbed, found.unperturbed.take(slice(2))).moments()
     with pytest.raises(InputError, match="not assessed for every output"):
-        InternalDiscrepancy(found).reality({"x": [0]}, Moments.exact(Layout.of(xr.Dataset({"z": 0})), np.zeros((1, 1))))
+        InternalDiscrepancy(found).reality(
+            {"x": [0]}, Moments.exact(Layout.of(xr.Dataset({"z": 0})), np.zeros((1, 1)))
+        )

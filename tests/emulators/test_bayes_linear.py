@@ -51,8 +51,12 @@ def test_it_gives_hmers_answers(data, case):
     check = json.loads((data / "hmer/crosscheck.json").read_text())
     spec, expected = check["cases"][case]["spec"], check["cases"][case]["hmer"]
     space = ParameterSpace(check["ranges"])
-    lengths = {name: spec["theta"] for name, active in zip(space, spec["active"], strict=True) if active}
-    prior = EmulatorPrior(spec["sigma"], lengths, spec["nugget"], spec["beta_mean"], spec["beta_var"])
+    lengths = {
+        name: spec["theta"] for name, active in zip(space, spec["active"], strict=True) if active
+    }
+    prior = EmulatorPrior(
+        spec["sigma"], lengths, spec["nugget"], spec["beta_mean"], spec["beta_var"]
+    )
     runs = Runs.from_data(space, pd.read_csv(data / "hmer" / check["train"]))
     fitted = BayesLinearEmulator(["1", "aSI", "aIR", "aSI*aIR"], prior=prior).fit(runs, "nI")
     points = pd.read_csv(data / "hmer" / check["validation"])
@@ -83,16 +87,24 @@ def test_it_gives_hmers_answers(data, case):
 def test_a_specified_emulator_is_scikit_learns_gaussian_process(correlation, kernel):
     x, lengths, noise = design(), np.array([0.7, 1.1, 2.0]), np.linspace(0.01, 0.1, 40)
     prior = EmulatorPrior(2, dict(zip("abc", lengths, strict=True)), 0, np.zeros(4), 9 * np.eye(4))
-    fitted = BayesLinearEmulator("linear", correlation, prior=prior).fit(runs_of(x, y=smooth(x)), noise=noise[:, None])
+    fitted = BayesLinearEmulator("linear", correlation, prior=prior).fit(
+        runs_of(x, y=smooth(x)), noise=noise[:, None]
+    )
     whole = 4 * kernel(lengths / np.sqrt(2)) + 9 * kernels.DotProduct(1)
     theirs = GaussianProcessRegressor(whole, alpha=noise, optimizer=None)
     mean, covariance = theirs.fit(x, smooth(x)).predict(TEST[:20], return_cov=True)
     np.testing.assert_allclose(fitted.predict(TEST[:20]).mean["y"], mean, atol=1e-7)
-    np.testing.assert_allclose(fitted.predict(TEST[:20]).variance["y"], covariance.diagonal(), atol=1e-7)
+    np.testing.assert_allclose(
+        fitted.predict(TEST[:20]).variance["y"], covariance.diagonal(), atol=1e-7
+    )
     np.testing.assert_allclose(fitted.covariance(TEST[:20])["y"], covariance, atol=1e-7)
-    mean, sd = theirs.set_params(alpha=noise[1:]).fit(x[1:], smooth(x)[1:]).predict(x[:1], return_std=True)
+    mean, sd = (
+        theirs.set_params(alpha=noise[1:]).fit(x[1:], smooth(x)[1:]).predict(x[:1], return_std=True)
+    )
     held_out = fitted.held_out()
-    assert (held_out.means[0, 0], held_out.variances[0, 0]) == pytest.approx((mean[0], sd[0] ** 2 + noise[0]))
+    assert (held_out.means[0, 0], held_out.variances[0, 0]) == pytest.approx(
+        (mean[0], sd[0] ** 2 + noise[0])
+    )
 
 
 @pytest.mark.parametrize("correlation", [SquaredExponential(), Matern(1.5), Matern(), Cauchy()])
@@ -100,7 +112,9 @@ def test_a_specified_emulator_is_scikit_learns_gaussian_process(correlation, ker
 def test_the_likelihoods_gradient_matches_differences(correlation, noise, warped):
     x = design(25)
     values = (smooth(x) - smooth(x).min()) / np.ptp(smooth(x))
-    problem = Problem(x, values, np.full(25, noise), np.column_stack([np.ones(25), x[:, 0]]), correlation, warped)
+    problem = Problem(
+        x, values, np.full(25, noise), np.column_stack([np.ones(25), x[:, 0]]), correlation, warped
+    )
     estimates = np.log([0.3, 0.01, 0.5, 1.2, 0.4, 0.1])
     numerical = approx_fprime(estimates, lambda at: Fit(problem, at).loss, 1e-6)
     np.testing.assert_allclose(Fit(problem, estimates).derivatives()[0], numerical, atol=2e-4)
@@ -135,7 +149,10 @@ def test_shifting_or_scaling_an_output_changes_only_its_units(factor, shift):
     x = design()
     y = np.exp(2 * smooth(x))
     predicted = BayesLinearEmulator().fit(runs_of(x, y=y, z=factor * y + shift)).predict(TEST)
-    assert (np.abs((predicted.mean["z"] - shift) / factor - predicted.mean["y"]) < 0.02 * predicted.sd["y"]).all()
+    assert (
+        np.abs((predicted.mean["z"] - shift) / factor - predicted.mean["y"])
+        < 0.02 * predicted.sd["y"]
+    ).all()
     np.testing.assert_allclose(predicted.sd["z"] / abs(factor), predicted.sd["y"], rtol=0.02)
 
 
@@ -143,7 +160,12 @@ def test_a_skewed_output_is_transformed_by_itself():
     x, truth = design(), np.exp(3 * smooth(TEST))
     runs = runs_of(x, y=np.exp(3 * smooth(x)))
     errors = {
-        transform: np.median(np.abs(BayesLinearEmulator(transform=transform).fit(runs).predict(TEST).means[:, 0] / truth - 1))
+        transform: np.median(
+            np.abs(
+                BayesLinearEmulator(transform=transform).fit(runs).predict(TEST).means[:, 0] / truth
+                - 1
+            )
+        )
         for transform in ("auto", "log", "none")
     }
     assert errors["auto"] < 3 * errors["log"] < 0.2 * errors["none"]
@@ -151,8 +173,14 @@ def test_a_skewed_output_is_transformed_by_itself():
 
 def test_constant_and_linear_outputs_are_exact():
     x = design()
-    predicted = BayesLinearEmulator().fit(runs_of(x, flat=np.full(40, 7.0), line=3 + x @ [1, 2, 0])).predict(TEST)
-    np.testing.assert_allclose(predicted.means, np.column_stack([np.full(1000, 7), 3 + TEST @ [1, 2, 0]]), atol=1e-12)
+    predicted = (
+        BayesLinearEmulator()
+        .fit(runs_of(x, flat=np.full(40, 7.0), line=3 + x @ [1, 2, 0]))
+        .predict(TEST)
+    )
+    np.testing.assert_allclose(
+        predicted.means, np.column_stack([np.full(1000, 7), 3 + TEST @ [1, 2, 0]]), atol=1e-12
+    )
     assert not predicted.variances.any()
 
 

@@ -1,0 +1,1 @@
+"""Measurements of discframe: ``python -m benchmarks NAME [--quick]``."""
