@@ -132,4 +132,7 @@ def _sources(paper: PaperStudy) -> Finding:
             f"{name} give {shares[name]:.1%}" for name in sorted(shares, key=lambda n: -shares[n])
         )
         detail += f" Taken alone, {_list(each)}."
-    return Finding(f"The discrepancy is typically {np.nanmedian(total):.0%} of a count.", detail)
+    if (failed := paper.assessed.experiments[TOGETHER].failed).any():
+        detail += f" It may be understated: {failed.sum():,} of {len(failed):,} runs failed."
+    headline = f"The discrepancy is typically {np.nanmedian(total):.0%} of a count."
+    return Finding(headline, detail, caution=bool(failed.any()))

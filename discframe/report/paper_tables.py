@@ -47,7 +47,7 @@ def forecast_table(paper: PaperStudy) -> Table:
         for stage, moments in (("adjusted", forecast), ("unadjusted", forecast.before)):
             outcome = Outcome.of(paper, moments)
             cells = [
-                f"{_number(name, mean)} ± {_number(name, sd)}{' †' * int(missed)}"
+                f"{_number(name, mean)} ±\N{NO-BREAK SPACE}{_number(name, sd)}{' †' * int(missed)}"
                 if np.isfinite(mean)
                 else "no peak"
                 for name, mean, sd, missed in zip(

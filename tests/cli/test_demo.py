@@ -39,7 +39,7 @@ def test_the_demo_writes_its_report_and_summary(run, tmp_path):
     assert set(summary["findings"]) <= set(err.splitlines())
     html = (folder / "report.html").read_text(encoding="utf-8")
     size = summary["second_peaks"]["wave 3"]["adjusted"]["prey_peak2_size"]
-    assert f"{size['mean']:,.0f} ± {size['sd']:,.0f}" in html
+    assert f"{size['mean']:,.0f} ± {size['sd']:,.0f}" in " ".join(html.split())
     assert html.count("<img") == 8
     assert len(html) < 4e6
 

@@ -66,7 +66,10 @@ def test_a_miss_is_named_and_marked_in_the_table(paper):
     assert "5.0 sd, in the predator peak size" in finding.detail
     row = forecast_table(missed).rows[1]
     assert row[0] == "Wave 3, adjusted"
-    assert row[4] == f"{float(final.mean[name]):,.0f} ± {float(final.sd[name]):,.0f} †"
+    assert (
+        " ".join(row[4].split())
+        == f"{float(final.mean[name]):,.0f} ± {float(final.sd[name]):,.0f} †"
+    )
     assert "†" not in "".join(row[:4])
 
 
@@ -98,3 +101,13 @@ def test_an_empty_region_still_gets_a_whole_truthful_page(paper):
     numbers = re.findall(r"<strong>Figure (\w+)\.", html)
     assert numbers == ["1", "2a", "2b", "3a", "3b", "4", "5", "6"]
     assert not pyplot.get_fignums()
+
+
+def test_failed_experiments_are_a_caution(paper):
+    runs = paper.assessed.experiments["all sources"]
+    errors = runs.errors.copy()
+    errors[:3] = "It broke."
+    study = paper.assessed.replace(experiments={"all sources": evolve(runs, errors=errors)})
+    finding = findings(evolve(paper, assessed=study))[4]
+    assert f"3 of {len(runs)} runs failed" in finding.detail
+    assert finding.caution
