@@ -90,7 +90,7 @@ def _over_inputs(study):
     figures = {}
     for name, values in {
         "sd": np.sqrt(experiment.summary.variance),
-        "bias": experiment.summary.shift,
+        "bias": experiment.summary.mean,
     }.items():
         values = values[:count, columns]
         explained = 1 - (values - basis @ np.linalg.lstsq(basis, values)[0]).var(

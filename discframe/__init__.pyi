@@ -4,12 +4,17 @@ from . import report as report
 from .analysis.assessment import DiscrepancyAssessment as DiscrepancyAssessment
 from .analysis.forecast import Forecast as Forecast
 from .analysis.history_match import HistoryMatch as HistoryMatch
+from .analysis.validation import Validation as Validation
+from .analysis.validation import validate as validate
 from .core.analysis import Analysis as Analysis
 from .core.analysis import Pipeline as Pipeline
+from .core.conflict import Conflict as Conflict
 from .core.covariance import LowRankCorrelation as LowRankCorrelation
 from .core.derived import Derived as Derived
 from .core.derived import DerivedOutput as DerivedOutput
 from .core.derived import Peak as Peak
+from .core.derived import ReplicateMean as ReplicateMean
+from .core.derived import ReplicateVariance as ReplicateVariance
 from .core.derived import Total as Total
 from .core.designs import latin_hypercube as latin_hypercube
 from .core.designs import sobol as sobol
@@ -54,3 +59,6 @@ from .emulators.bayes_linear import EmulatorPrior as EmulatorPrior
 from .emulators.correlation import CorrelationFunction as CorrelationFunction
 from .emulators.correlation import Matern as Matern
 from .emulators.correlation import SquaredExponential as SquaredExponential
+from .emulators.diagnostics import Diagnostics as Diagnostics
+from .emulators.diagnostics import diagnose as diagnose
+from .emulators.stochastic import StochasticEmulator as StochasticEmulator

@@ -150,8 +150,10 @@ class ODESimulator(Simulator):
         rtol = np.broadcast_to(settings["rtol"], runs)
         smallest = np.where(initial == 0, np.inf, np.abs(initial)).min(axis=0)
         atol = self.atol or 1e-6 * rtol * np.where(np.isinf(smallest), 1, smallest)
+        equations = self._equations({**inputs, **changed})
+        _require_independent(equations, self._clock[0], initial)
         solver = Solver(
-            self._equations({**inputs, **changed}),
+            equations,
             self._clock[1:],
             rtol,
             np.broadcast_to(atol, initial.shape),
@@ -227,3 +229,19 @@ class ODESimulator(Simulator):
 
         for interval in range(self.intervals if noisy else 0):
             yield self._knots[interval : interval + 2].mean(), partial(jump, interval)
+
+
+def _require_independent(equations: Callable[[Index], Rates], start: float, initial: Array) -> None:
+    """Refuse rates that mix runs, as a function written for one run may do without any error."""
+    # Zeros in the start could hide the mixing, so try a state that has none.
+    state = initial[:, :1] + 0.1 * np.abs(initial[:, 0]).max() + 1e-30
+    with np.errstate(all="ignore"):
+        alone = equations(np.array([0]))(np.full(1, start), state)
+        beside = equations(np.array([0, 0]))(np.full(2, start), state * [1, 2])[:, :1]
+    if not np.allclose(
+        alone, beside, rtol=1e-6, atol=1e-9 * np.abs(np.nan_to_num(alone)).max(), equal_nan=True
+    ):
+        raise SimulatorError(
+            "rates mixes different runs. Its state is (states, runs), so write state.sum(axis=0) "
+            "for state.sum(), and likewise for other reductions."
+        )

@@ -33,17 +33,22 @@ from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
 from discframe.core.study import Study, commonest_failure
+from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import (
     TOGETHER,
     UNPERTURBED,
     experiment_of,
     internal_of,
+    note_lost_outputs,
     perturb,
+    sources,
 )
 from discframe.discrepancy.internal import Form, InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined, as_perturbations
 from discframe.discrepancy.structural import StructuralDiscrepancy
 from discframe.emulators.bayes_linear import BayesLinearEmulator
+
+logger = logging.getLogger(__name__)
 
 MOST_INPUTS = 100
 _MOST_ROUNDS = 4
@@ -109,11 +114,21 @@ class DiscrepancyAssessment(Analysis):
         cautious, earlier = study.region, study.experiments
         if self.perturbations:
             inputs, study = self._first_inputs(study), study.replace(experiments={})
+            logger.info(
+                "Assessing discrepancy with %d perturbed runs at each of %d inputs.",
+                self.draws,
+                len(inputs),
+            )
             study = perturb(
                 study, TOGETHER, Combined(self.perturbations), inputs, self.draws, earlier
             )
+            if TOGETHER not in study.experiments:
+                raise SimulatorError(
+                    f"The run at every input failed. {commonest_failure(study.runs)}"
+                )
+            test_point = experiment_of(study).input_array[:1]
             for name, source in self._sources().items():
-                study = perturb(study, name, source, inputs[:1], self.draws_alone, earlier)
+                study = perturb(study, name, source, test_point, self.draws_alone, earlier)
         study = self._conclude(study, cautious)
         if study.region is not cautious:
             study = self._follow_growth(study, cautious, earlier)
@@ -210,4 +225,14 @@ def _report(study: Study) -> Study:
                 f"there may be understated. {commonest_failure(runs)}"
             )
             study = study.noting(finding, level=logging.WARNING)
-    return study
+    if idle := [
+        name for name, each in sources(study).items() if name != TOGETHER and _is_idle(each)
+    ] or [TOGETHER] * _is_idle(experiment):
+        study = study.noting(
+            f"Perturbing {listing(idle)} changed no output.", level=logging.WARNING
+        )
+    return note_lost_outputs(study, experiment.layout)
+
+
+def _is_idle(experiment: Experiment) -> bool:
+    return not np.nan_to_num([experiment.summary.mean, experiment.summary.variance]).any()

@@ -7,9 +7,9 @@ from discframe.analysis.prediction import (
     check_discrepancy,
     count_or_points,
     is_direct,
+    new_inputs,
     predictor_for,
     usual_runs,
-    with_new_runs,
 )
 from discframe.core.analysis import Analysis
 from discframe.core.arrays import Array
@@ -29,6 +29,7 @@ from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
 from discframe.core.study import Study
 from discframe.core.update import adjust, require_adjustable
+from discframe.discrepancy.experimenting import note_lost_outputs
 from discframe.discrepancy.structural import StructuralDiscrepancy
 
 
@@ -38,11 +39,11 @@ class Forecast(Analysis):
 
     At each input, the way that the simulator misses the observations says how it will miss the
     future, through the correlations of the discrepancy and of the emulators' errors. The
-    inputs count equally, or by their priors if they have any.
+    inputs count equally.
 
     Args:
         outputs: What to forecast; by default, every output that was not observed.
-        inputs: The inputs to pool, or how many to draw uniformly from the region.
+        inputs: The inputs to pool, or how many to draw from their priors within the region.
         given: The observations to adjust by; by default, the study's own.
         discrepancy: By default, the study's own.
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
@@ -84,11 +85,16 @@ class Forecast(Analysis):
         inputs = self._inputs(study)
         if is_direct(study, self.emulator):
             study = study.simulate(inputs)
-        else:
-            study = with_new_runs(study, usual_runs(study) - len(study.retained()))
+        elif (
+            study.simulator is not None
+            and study.region.volume
+            and (needed := usual_runs(study) - len(study.retained())) > 0
+        ):
+            study = study.simulate(new_inputs(study, needed))
         predictor = predictor_for(study, self.emulator)
         wanted, joint = self._layouts(study, predictor.layout)
-        simulated = predictor.predict_array(inputs, joint)
+        exists = np.where(predictor.absent(inputs, joint), np.nan, 1)
+        simulated = predictor.predict_array(inputs, joint).times(exists)
         discrepancy = StructuralDiscrepancy.of(self.discrepancy or study.discrepancy, predictor)
         reality = discrepancy.apply(study.space.columns(inputs), simulated)
         unadjusted = reality.select(wanted)
@@ -98,22 +104,24 @@ class Forecast(Analysis):
         )
         if not np.isfinite(fit).any():
             raise DiscframeError("At every input, the run failed or lacks an observed output.")
-        log_weights = np.where(np.isfinite(fit), study.space.log_prior(inputs), -np.inf)
-        weights = np.exp(log_weights - log_weights.max())
+        weights = np.isfinite(fit).astype(float)
         forecast = PooledForecast.pool(
             study.space.dataset(inputs), weights, adjusted, unadjusted, simulated.select(wanted)
         )
         finding = f"The forecast of {len(wanted)} outputs pools {len(inputs)} inputs"
-        if np.ptp(weights[weights > 0]):
-            finding += f", whose weights are worth {1 / (forecast.weights**2).sum():.0f} equal ones"
-        if (absent := np.isnan(adjusted.means[weights > 0]).any(axis=0)).any():
+        if not weights.all():
+            finding += (
+                f", less {(weights == 0).sum()} where a run fails or lacks an observed output"
+            )
+        if (absent := np.flatnonzero(np.isnan(adjusted.means[weights > 0]).any(axis=0))).size:
             finding += f". At some there is no {listing(wanted.take(absent).labels, 4)}"
+        study = study if self.discrepancy else note_lost_outputs(study, joint)
         return study.replace(forecast=forecast).noting(f"{finding}.")
 
     def _inputs(self, study: Study) -> Array:
         if isinstance(self.inputs, int):
             return study.space.array(
-                study.region.sample(self.inputs, derive_seed(study.seed, "forecast"))
+                study.region.sample(self.inputs, derive_seed(study.seed, "forecast"), prior=True)
             )
         inputs = study.space.array(self.inputs)
         if not len(inputs):

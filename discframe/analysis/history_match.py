@@ -1,29 +1,39 @@
 """History matching: ruling out the inputs that cannot reproduce the observations."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
-from attrs import field, frozen
+import pandas as pd
+import xarray as xr
+from attrs import evolve, field, frozen
+from attrs.validators import optional
 
 from discframe.analysis.prediction import (
     check_discrepancy,
     is_direct,
+    new_inputs,
     predictor_for,
-    usual_runs,
-    with_new_runs,
 )
+from discframe.analysis.selection import informative
+from discframe.analysis.validation import checked, note_unreachable, note_validation
 from discframe.core.analysis import Analysis
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, count, instance, one_of, positive
+from discframe.core.implausibility import FEW_TARGETS, default_cutoff
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
+from discframe.core.runs import Runs
 from discframe.core.study import Study
-from discframe.core.wave import Rule, Wave
+from discframe.core.wave import Rule, Wave, check_measure
 from discframe.discrepancy.structural import StructuralDiscrepancy
 
 DIRECT_RUNS = 750
 """The runs that a direct match makes by default, as in the paper."""
 
-_NEGLIGIBLE = 0.1  # an emulator sd below this share of the tolerance no longer matters
+
+_SETTLED = 0.95  # the share of the region that must match for emulator error not to matter
 
 
 @frozen
@@ -31,21 +41,26 @@ class HistoryMatch(Analysis):
     """Cuts the study's region by waves of runs, emulation and implausibility, (7.2) and (7.3).
 
     A fast simulator is matched directly, in one wave. Otherwise waves go on until emulator
-    error no longer matters, or ``waves`` is reached. With no simulator there is one wave, on
-    the runs at hand. An empty region is a result, not an error.
+    error no longer matters, or the budget is spent. With no simulator there is one wave, on the
+    runs at hand; see :meth:`ask` and :meth:`tell`. An empty region is a result, not an error.
 
     Args:
         discrepancy: How reality may differ from the simulator. By default, the study's own; with
             neither, the simulator is taken to be perfect.
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
             if the simulator is fast.
-        runs: The runs in each wave: by default ten an input and at least 20, or 750 for a
-            direct match. Runs already in the region count towards the first wave.
-        waves: The most waves.
-        cutoff: The greatest implausibility kept.
+        runs: The inputs in each wave: by default five for each input of the space and at least
+            20, or 750 for a direct match. Runs already in the region count towards the first.
+        budget: The most runs to make; by default, those of ``waves`` waves.
+        waves: The most waves; by default ten, unless there is a budget.
+        cutoff: The greatest implausibility kept: by default three, rising slowly past 50 targets.
         rule: ``"guarded"`` cuts only what would fail even with the emulator three sds out;
             ``"standard"`` cuts on (7.3) alone. For a direct match they are the same.
+        nth: Judge an input by its nth-largest implausibility.
+        multivariate: Judge it instead by all its misses together, with their correlations.
         outputs: Which of the observed outputs to match; all by default.
+        most_outputs: With more targets than this, each wave emulates the most informative.
+        replicates: The runs at each input of a stochastic simulator.
     """
 
     discrepancy: Discrepancy | None = field(
@@ -55,14 +70,25 @@ class HistoryMatch(Analysis):
         default=None, kw_only=True, validator=instance(Emulator, optional=True)
     )
     runs: int | None = field(default=None, kw_only=True, validator=count(1, 10**6))
-    waves: int = field(default=5, kw_only=True, validator=count(1, 100))
-    cutoff: float = field(default=3.0, kw_only=True, validator=positive)
+    budget: int | None = field(default=None, kw_only=True, validator=count(0))
+    waves: int | None = field(default=None, kw_only=True, validator=count(1, 100))
+    cutoff: float | None = field(default=None, kw_only=True, validator=optional(positive))
     rule: Rule = field(default="guarded", kw_only=True, validator=one_of("guarded", "standard"))
+    nth: int = field(default=1, kw_only=True, validator=count())
+    multivariate: bool = field(default=False, kw_only=True)
     outputs: Outputs = field(default=None, kw_only=True)
+    most_outputs: int = field(default=FEW_TARGETS, kw_only=True, validator=count())
+    replicates: int = field(default=5, kw_only=True, validator=count())
 
     def check(self, study: Study) -> None:
         """Refuse a study without observations, and a discrepancy that does not cover them."""
         targets = self._targets(study)
+        most = (
+            len(targets)
+            if is_direct(study, self.emulator)
+            else min(len(targets), self.most_outputs)
+        )
+        check_measure(most, self.nth, self.multivariate)
         if study.layout is not None:
             check_discrepancy(
                 self.discrepancy, study, study.layout.take(targets.locate(study.layout))
@@ -75,51 +101,121 @@ class HistoryMatch(Analysis):
             study.observations if self.outputs is None else study.observations.select(self.outputs)
         )
 
+    def _size(self, study: Study) -> int:
+        return self.runs or (
+            DIRECT_RUNS if is_direct(study, self.emulator) else max(5 * len(study.space), 20)
+        )
+
+    def ask(self, study: Study, count: int | None = None) -> xr.Dataset:
+        """The inputs to run next, along ``point``: by default, one wave's worth."""
+        return study.space.dataset(new_inputs(study, count or self._size(study), replicates=1))
+
+    def tell(
+        self, study: Study, runs: Runs | xr.Dataset | pd.DataFrame | Mapping[str, Any]
+    ) -> Study:
+        """The study after one wave on these runs and all earlier ones. It makes no run itself."""
+        runs = runs if isinstance(runs, Runs) else Runs.from_data(study.space, runs)
+        return evolve(self, budget=0).run(study.including(runs))
+
     def apply(self, study: Study) -> Study:
         """Add waves to the study's region."""
-        if self.discrepancy is not None and study.region.waves:
-            region = study.region.rejudged(self.discrepancy, study.runs.successful().input_array)
-            if region is not study.region:
-                study = study.replace(region=region).noting(
-                    "Earlier waves assumed less discrepancy than this match, and were judged again."
-                )
-        size = self.runs or (DIRECT_RUNS if is_direct(study, self.emulator) else usual_runs(study))
-        needed = size - int(study.region.contains(study.runs.input_array).sum())
-        for number in range(1, self.waves + 1):
-            study = self._wave(with_new_runs(study, needed if number == 1 else size))
-            if reason := self._reason_to_stop(study):
+        study, size = self._reopened(study), self._size(study)
+        replicates = self.replicates if study.runs.stochastic else 1
+        # The run that showed what the outputs are belongs to this match.
+        spent = int((study.runs.wave > len(study.region.waves)).sum()) if self.budget else 0
+        wanted = size - int(study.region.contains(study.runs.input_array).sum()) // replicates
+        most_waves = self.waves or (100 if self.budget else 10)
+        for _ in range(most_waves):
+            if self.budget is not None:
+                wanted = min(wanted, (self.budget - spent) // replicates)
+            if wanted > 0 and study.simulator is not None and study.region.volume:
+                study = study.simulate(new_inputs(study, wanted, replicates))
+                spent += wanted * replicates
+            with study.kept_on_error():
+                study, wanted = self._wave(study), size
+            if reason := self._reason_to_stop(study, spent + replicates):
                 break
         else:
             reason = (
-                f"it reached its limit of {self.waves} waves while emulator error still mattered"
+                f"it reached its limit of {most_waves} waves while emulator error still mattered"
             )
+        study = note_unreachable(study, self._whole_wave(study))
         return study.noting(f"The match stopped because {reason}.", stopped=reason)
 
-    def _wave(self, study: Study) -> Study:
-        predictor = predictor_for(study, self.emulator)
-        discrepancy = StructuralDiscrepancy.of(self.discrepancy or study.discrepancy, predictor)
-        region = study.region.cut(
-            Wave(predictor, self._targets(study), discrepancy, self.cutoff, self.rule)
-        )
-        study = study.replace(region=region, discrepancy=discrepancy)
-        if not region.volume:
-            return study.noting(f"Wave {len(region.waves)}: {region.explain_empty()}")
-        return study.noting(
-            f"Wave {len(region.waves)} leaves {100 * region.volume:.3g}% of the space, "
-            f"and {len(study.retained())} of {len(study.runs)} runs."
+    def _reopened(self, study: Study) -> Study:
+        """The study, with any earlier wave that was bolder than this match judged again."""
+        if self.discrepancy is None:
+            return study
+        region = study.region.rejudged(self.discrepancy, study.runs.successful().input_array)
+        if region is study.region:
+            return study
+        return study.replace(region=region).noting(
+            "Earlier waves assumed less discrepancy than this match, and were judged again."
         )
 
-    def _reason_to_stop(self, study: Study) -> str | None:
+    def _whole_wave(self, study: Study) -> Wave:
+        """A wave on every target. Its emulators are not fitted until they are used."""
+        predictor, targets = predictor_for(study, self.emulator), self._targets(study)
+        discrepancy = StructuralDiscrepancy.of(self.discrepancy or study.discrepancy, predictor)
+        return Wave(
+            predictor,
+            targets,
+            discrepancy,
+            self.cutoff or default_cutoff(len(targets)),
+            self.rule,
+            self.nth,
+        )
+
+    def _wave(self, study: Study) -> Study:
+        wave = self._whole_wave(study)
+        if wave.predictor.separable and len(wave.observations) > self.most_outputs:
+            retained = study.retained()
+            chosen = informative(
+                wave, retained if len(retained) > 3 else wave.predictor.runs, self.most_outputs
+            )
+            wave = evolve(wave, observations=wave.observations.take(chosen))
+        region = checked(study.region.cut(evolve(wave, multivariate=self.multivariate)), study.runs)
+        # A discrepancy that was measured outlives one that is given for a single match.
+        measured = getattr(study.discrepancy, "internal", None) and not getattr(
+            wave.discrepancy, "internal", None
+        )
+        kept = (
+            StructuralDiscrepancy.of(study.discrepancy, wave.predictor)
+            if measured
+            else wave.discrepancy
+        )
+        study = study.replace(region=region, discrepancy=kept)
+        if region.conflict:
+            finding = f": {region.conflict}"
+        else:
+            kept_runs = f"{len(study.retained())} of {len(study.runs)} runs"
+            finding = f" leaves {100 * region.volume:.3g}% of the space, and {kept_runs}."
+        return note_validation(study.noting(f"Wave {len(region.waves)}{finding}"))
+
+    def _reason_to_stop(self, study: Study, needed: int) -> str | None:
         if not study.region.volume:
             return "no matching input was found"
         if is_direct(study, self.emulator):
             return "the simulator was used directly, so there is no emulator error"
-        misfit = study.region.waves[-1].misfit(study.region.witnesses[:500])
-        # A point is settled once the emulator is precise, or it matches whatever the error.
-        certain = misfit.distance + 3 * misfit.emulator_sd <= self.cutoff * misfit.tolerance
-        if (
-            np.mean((certain | (misfit.emulator_sd <= _NEGLIGIBLE * misfit.tolerance)).all(axis=1))
-            >= 0.95
-        ):
+        if self._settled(study):
             return "emulator error no longer matters"
-        return "there is no simulator to make more runs" if study.simulator is None else None
+        if study.simulator is None or self.budget == 0:
+            return "it needs more runs, which it cannot make itself"
+        if self.budget is not None and needed > self.budget:
+            return f"it spent its budget of {self.budget} runs while emulator error still mattered"
+        return None
+
+    def _settled(self, study: Study) -> bool:
+        """Whether more runs would remove hardly any of the region."""
+        wave, inputs = study.region.waves[-1], study.region.witnesses[:1000]
+        if len(wave.observations) < len(self._targets(study)):
+            # The targets that were not emulated must also have nothing left to say.
+            whole, runs = self._whole_wave(study), study.retained()
+            passes = (whole.target_scores(whole.misfit_of(runs)) > 1).sum(axis=1) < self.nth
+            if len(runs) < 10 or passes.mean() < 0.9:
+                return False
+        # Judge a guess at the simulator's own outputs, as if it had no error.
+        predicted = wave.predictor.predict_array(inputs, wave.outputs)
+        noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
+        guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
+        return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)

@@ -4,16 +4,19 @@ from numbers import Real
 
 import numpy as np
 
+from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import require_count
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.predictor import DirectPredictor, Predictor
+from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
 from discframe.core.study import Study
 from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.emulators.stochastic import StochasticEmulator
 
 MOST_TRAINING_RUNS = 2000
 """With more runs than this, emulators learn from those nearest to the region."""
@@ -40,23 +43,28 @@ def count_or_points(inputs: int | Points) -> int | Points:
     return inputs
 
 
+def default_emulator(runs: Runs) -> Emulator:
+    """A Bayes linear emulator: of the mean and the variance, if the runs are stochastic."""
+    return StochasticEmulator() if runs.stochastic else BayesLinearEmulator()
+
+
 def predictor_for(study: Study, emulator: Emulator | None) -> Predictor:
     """A predictor of every output. An emulator fits each one only when it is needed."""
     if study.simulator is not None and is_direct(study, emulator):
         return DirectPredictor(study.simulator, study.runs)
-    runs = study.runs.successful()
-    if len(runs) > MOST_TRAINING_RUNS:
-        distance = np.maximum(study.region.score(runs.input_array), 1)
-        runs = runs.take(np.sort(np.argsort(distance, kind="stable")[:MOST_TRAINING_RUNS]))
-    return (emulator or BayesLinearEmulator()).fit(runs, lazy=True)
+    runs = study.runs
+    inputs, group = group_rows(runs.input_array)
+    if len(inputs) > MOST_TRAINING_RUNS:
+        distance = np.maximum(study.region.score(inputs), 1)
+        runs = runs.take(np.isin(group, np.argsort(distance, kind="stable")[:MOST_TRAINING_RUNS]))
+    return (emulator or default_emulator(runs)).fit(runs, lazy=True)
 
 
-def with_new_runs(study: Study, count: int) -> Study:
-    """The study with ``count`` more runs spread through its region, if it can make them."""
-    if count <= 0 or study.simulator is None or not study.region.volume:
-        return study
+def new_inputs(study: Study, count: int, replicates: int = 1) -> Array:
+    """Up to ``count`` inputs spread through the region away from its runs, each repeated."""
     seed = derive_seed(study.seed, "design", len(study.runs))
-    return study.simulate(study.region.propose(count, seed, avoid=study.runs.input_array))
+    proposed = study.region.propose(count, seed, avoid=study.runs.input_array)
+    return study.space.array(proposed).repeat(replicates, axis=0)
 
 
 def check_discrepancy(

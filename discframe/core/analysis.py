@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from attrs import field, frozen
 
-from discframe.core.errors import DiscframeError, InputError
+from discframe.core.errors import InputError
 from discframe.core.study import Study
 
 
@@ -24,18 +24,16 @@ class Analysis(ABC):
         """
 
     def run(self, study: Study) -> Study:
-        """Check, and then apply. An error from discframe carries the study so far."""
+        """Check, and then apply. Any exception carries the work so far, as ``error.study``."""
         if not isinstance(study, Study):
             raise InputError(f"An analysis runs on a Study, not on a {type(study).__name__}.")
-        try:
+        with study.kept_on_error():
             self.check(study)
-            if study.layout is None:
-                study = study.with_outputs_known()
-                self.check(study)
-            result = self.apply(study)
-        except DiscframeError as error:
-            error.study = error.study or study
-            raise
+            known = study.with_outputs_known()
+        with known.kept_on_error():
+            if known is not study:
+                self.check(known)
+            result = self.apply(known)
         if not isinstance(result, Study):
             raise InputError(f"{type(self).__name__}.apply must return the next Study.")
         return result

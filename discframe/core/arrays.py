@@ -29,3 +29,8 @@ def group_rows(rows: Array) -> tuple[Array, Index]:
     """The distinct rows in order of first appearance, and which of them each row equals."""
     _, first, group = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     return rows[np.sort(first)], np.argsort(np.argsort(first))[group]
+
+
+def split_rows(group: Index) -> list[Index]:
+    """The rows in each group, given each row's group as :func:`group_rows` numbers them."""
+    return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from discframe.core.arrays import Array, Index, divide
 from discframe.core.errors import InputError
+from discframe.core.threads import threads_for
 
 MOST_RANK = 256
 """The rank kept of an estimated correlation. What it leaves out counts as independent."""
@@ -41,27 +42,37 @@ class LowRankCorrelation:
         return cls(vectors[:, values > 0] * np.sqrt(values[values > 0]))
 
     @classmethod
-    def estimate(cls, deviations: Array) -> Self:
+    def estimate(cls, deviations: Array, noise: Array | None = None) -> Self:
         """Estimate from samples (samples, outputs) about a mean of zero; NaN is missing.
 
         The sample correlation R is shrunk to (1 - w) R + w I, with the weight of Ledoit and
         Wolf: w = sum Var r_ij / sum r_ij², over i ≠ j. So it is never singular by chance.
+
+        Args:
+            deviations: The samples.
+            noise: As many samples of a noise that they include, whose covariance is taken out.
         """
         unit = np.nan_to_num(deviations)
-        unit = divide(unit, np.linalg.norm(unit, axis=0))
         samples, outputs = unit.shape
+        noise = unit[:0] if noise is None else np.nan_to_num(noise)
+        totals = (unit**2).sum(axis=0)
+        lengths = np.sqrt(np.maximum(totals - (noise**2).sum(axis=0), 1e-3 * totals))
+        unit, noise = divide(unit, lengths), divide(noise, np.where(lengths, lengths, np.inf))
         # Subspace iteration, which is exact unless MOST_RANK cuts it short.
         basis = np.random.default_rng(0).normal(size=(outputs, min(samples, outputs, MOST_RANK)))
-        for _ in range(2):
-            basis = np.linalg.qr(unit.T @ (unit @ basis))[0]
-        projected = unit @ basis
-        values, vectors = np.linalg.eigh(projected.T @ projected)
-        factor = basis @ vectors * np.sqrt(values.clip(0))
-        squares = unit**2
-        signal = (values**2).sum() - ((factor**2).sum(axis=1) ** 2).sum()
-        noise = (squares.sum(axis=1) ** 2).sum() - (squares**2).sum() - signal / max(samples, 1)
-        weight = np.clip(noise / signal, 0, 1) if signal > 1e-12 and samples > 1 else 1.0
-        return cls(factor[:, values > 1e-12] * np.sqrt(1 - weight))
+        with threads_for(min(samples, outputs)):
+            for _ in range(2):
+                basis = np.linalg.qr(unit.T @ (unit @ basis))[0]
+            signal_part, noise_part = unit @ basis, noise @ basis
+            values, vectors = np.linalg.eigh(
+                signal_part.T @ signal_part - noise_part.T @ noise_part
+            )
+        factor = basis @ vectors[:, values > 1e-12] * np.sqrt(values[values > 1e-12])
+        squares, diagonal = unit**2, (factor**2).sum(axis=1)
+        signal = (values.clip(0) ** 2).sum() - (diagonal**2).sum()
+        error = (squares.sum(axis=1) ** 2).sum() - (squares**2).sum() - signal / max(samples, 1)
+        weight = np.clip(error / signal, 0, 1) if signal > 1e-12 and samples > 1 else 1.0
+        return cls(factor * np.sqrt((1 - weight) / np.maximum(diagonal, 1))[:, None])
 
     def take(self, outputs: Index) -> "LowRankCorrelation":
         """The correlation among some of the outputs."""

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import field, frozen
 
 from discframe.core.arrays import Array, divide
-from discframe.core.errors import InputError, count, unknown
+from discframe.core.errors import DerivationError, InputError, count, unknown
+from discframe.core.grid import STATISTIC
 
 
 class DerivedOutput(ABC):
@@ -17,7 +19,10 @@ class DerivedOutput(ABC):
 
     @abstractmethod
     def compute(self, outputs: xr.Dataset) -> xr.Dataset:
-        """New variables along ``run``, given the outputs of successful runs along ``run``."""
+        """New variables along ``run``, given the outputs of successful runs along ``run``.
+
+        The coordinate ``input_number`` is the same for runs at the same inputs.
+        """
 
 
 @frozen
@@ -26,7 +31,8 @@ class Derived(DerivedOutput):
 
     Args:
         name: The new output's name.
-        function: Takes one run's Dataset, and returns a number or a DataArray.
+        function: Takes one run's Dataset, and returns a number or a DataArray. Where it
+            raises, the output is missing.
         vectorised: Whether ``function`` takes all runs at once along ``run``, which is faster.
     """
 
@@ -36,18 +42,30 @@ class Derived(DerivedOutput):
 
     def compute(self, outputs: xr.Dataset) -> xr.Dataset:
         """Apply the function."""
-        if not self.vectorised:
-            runs = (outputs.isel(run=run) for run in range(outputs.sizes["run"]))
-            values = xr.concat(
-                [xr.DataArray(self.function(run)) for run in runs], "run", join="exact"
-            )
-        else:
-            values = self.function(outputs)
+        values = self.function(outputs) if self.vectorised else self._each(outputs)
         if "run" not in getattr(values, "dims", ()):
             raise InputError(
                 f"The vectorised output {self.name!r} must be a DataArray along 'run'."
             )
         return xr.Dataset({self.name: values.reset_coords(drop=True)})
+
+    def _each(self, outputs: xr.Dataset) -> xr.DataArray:
+        values, cause = {}, None
+        for run in range(outputs.sizes["run"]):
+            try:
+                values[run] = xr.DataArray(self.function(outputs.isel(run=run))).reset_coords(
+                    drop=True
+                )
+            except Exception as error:  # noqa: BLE001 - the run lacks the output, and keeps the rest
+                cause = error
+        if not values:
+            raise DerivationError(
+                f"The derived output {self.name!r} failed for every run: {cause!r}"
+            ) from cause
+        stacked = xr.concat(list(values.values()), "run", join="exact").assign_coords(
+            run=list(values)
+        )
+        return stacked.reindex(run=range(outputs.sizes["run"])).drop_vars("run")
 
 
 @frozen
@@ -118,6 +136,11 @@ class Peak(DerivedOutput):
             keep_attrs=False,
         )
         name = self.name or f"{self.variable}_peak{self.number or ''}"
+        time_units = (
+            "days" if series[self.dim].dtype.kind in "Mm" else series[self.dim].attrs.get("units")
+        )
+        for part, units in ((time, time_units), (size, series.attrs.get("units"))):
+            part.attrs = {"units": units} if units else {}
         return xr.Dataset({f"{name}_time": time, f"{name}_size": size})
 
     def _find(self, values: Array, times: Array) -> tuple[Array, Array]:
@@ -143,14 +166,61 @@ class Peak(DerivedOutput):
         return times[at] + shift, pick(values, at) + slope * shift / 2
 
 
-def _series(outputs: xr.Dataset, variable: str, dim: str) -> xr.DataArray:
+@frozen
+class ReplicateMean(DerivedOutput):
+    """A stochastic output's mean, as ``VARIABLE_mean``.
+
+    Observe this for a target on the mean. The output itself stands for a single run, so matching
+    it allows for the simulator's scatter.
+
+    Args:
+        variable: The output.
+    """
+
+    variable: str
+
+    def compute(self, outputs: xr.Dataset) -> xr.Dataset:
+        """Each run's value, which is an unbiased estimate of the mean."""
+        values = _variable(outputs, self.variable)
+        return xr.Dataset({f"{self.variable}_mean": values.assign_attrs({STATISTIC: "mean"})})
+
+
+@frozen
+class ReplicateVariance(DerivedOutput):
+    """A stochastic output's variance between replicates, as ``VARIABLE_variance``.
+
+    Args:
+        variable: The output.
+    """
+
+    variable: str
+
+    def compute(self, outputs: xr.Dataset) -> xr.Dataset:
+        """Each run's squared deviation from its replicates, scaled to be unbiased."""
+        values = _variable(outputs, self.variable).transpose("run", ...)
+        groups = pd.DataFrame(values.values.reshape(len(values), -1)).groupby(
+            outputs["input_number"].values
+        )
+        mean, count = (
+            groups.transform(name).to_numpy().reshape(values.shape) for name in ("mean", "count")
+        )
+        squares = (values - mean) ** 2 * count / np.where(count > 1, count - 1, np.nan)
+        squares.attrs = {STATISTIC: "variance"}
+        return xr.Dataset({f"{self.variable}_variance": squares})
+
+
+def _variable(outputs: xr.Dataset, variable: str) -> xr.DataArray:
     if variable not in outputs.data_vars:
         raise InputError(
             f"In a derived output, {unknown('output', variable, list(map(str, outputs)))}"
         )
-    if dim not in outputs[variable].dims:
+    return outputs[variable]
+
+
+def _series(outputs: xr.Dataset, variable: str, dim: str) -> xr.DataArray:
+    series = _variable(outputs, variable)
+    if dim not in series.dims:
         raise InputError(f"In a derived output, {variable!r} has no dimension {dim!r}.")
-    series = outputs[variable]
     return series if series.get_index(dim).is_monotonic_increasing else series.sortby(dim)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -16,9 +17,11 @@ from discframe.core.errors import DiscframeError, FitError, InputError
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
+from discframe.core.presence import Presence
 from discframe.core.progress import progress
 from discframe.core.runs import Runs
 from discframe.core.space import ParameterSpace, Points
+from discframe.core.threads import threads_for
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ class Training:
         values: (runs,), all finite.
         noise: The known variance of each value's error, (runs,). Predictions leave it out.
         stochastic: Whether the values also scatter by an amount that is not known.
+        statistic: ``"mean"`` or ``"variance"`` if only the values' expectation is of interest.
     """
 
     space: ParameterSpace
@@ -44,6 +48,7 @@ class Training:
     values: Array
     noise: Array
     stochastic: bool = False
+    statistic: str | None = None
 
     def take(self, rows: Index | Mask) -> "Training":
         """Some of the runs."""
@@ -139,7 +144,9 @@ class Emulator(ABC):
             ) from None
         if not (noise >= 0)[np.isfinite(runs.usable_array)].all():
             raise InputError("noise is a variance, so it cannot be negative or missing.")
-        fitted = FittedEmulator(self, runs.successful(), noise[~runs.failed])
+        fitted = FittedEmulator(
+            self, runs.successful(), noise[~runs.failed], runs.input_array[runs.failed]
+        )
         if not lazy:
             fitted.surfaces()
         return fitted
@@ -155,11 +162,13 @@ class FittedEmulator(Predictor):
         emulator: What was fitted.
         runs: The runs that it learnt from.
         noise: Their known error variances, (runs, outputs).
+        failed_inputs: Where other runs failed, (runs, inputs).
     """
 
     emulator: Emulator
     runs: Runs
     noise: Array
+    failed_inputs: Array = field(factory=lambda: np.empty((0, 0)))
     separable: bool = field(default=True, init=False)
     _surfaces: dict[int, Surface] = field(factory=dict, init=False)
 
@@ -176,7 +185,13 @@ class FittedEmulator(Predictor):
         label = self.layout.grid.label(self.layout.cells[column])
         present = np.isfinite(values)
         whole = Training(
-            self.space, label, self._unit, values, self.noise[:, column], self.runs.stochastic
+            self.space,
+            label,
+            self._unit,
+            values,
+            self.noise[:, column],
+            self.runs.stochastic,
+            self.layout.grid.statistic(self.layout.cells[column]),
         )
         return whole.take(present), present
 
@@ -186,7 +201,10 @@ class FittedEmulator(Predictor):
         if unfitted := [
             column for column in dict.fromkeys(columns) if column not in self._surfaces
         ]:
-            with progress("Fitting emulators", len(unfitted), "output") as bar:
+            with (
+                progress("Fitting emulators", len(unfitted), "output") as bar,
+                threads_for(len(self.runs)),
+            ):
                 for column in unfitted:
                     self._surfaces[column] = _fit_or_give_up(
                         self.emulator, self._training(column)[0]
@@ -194,28 +212,50 @@ class FittedEmulator(Predictor):
                     bar.update()
         return [self._surfaces[column] for column in columns]
 
+    def with_surfaces(self, surfaces: Mapping[int, Surface]) -> "FittedEmulator":
+        """A copy in which the emulators of some columns are replaced."""
+        changed = evolve(self)
+        changed._surfaces.update({**self._surfaces, **surfaces})
+        return changed
+
     @property
     def failures(self) -> dict[str, str]:
-        """Why each output that has no emulator has none."""
+        """For each output fitted so far that has no emulator, why it has none."""
         return {
-            label: surface.reason
-            for label, surface in zip(self.layout.labels, self.surfaces(), strict=True)
+            self.layout.grid.label(self.layout.cells[column]): surface.reason
+            for column, surface in self._surfaces.items()
             if isinstance(surface, Uninformed)
         }
 
     def predict_array(self, inputs: Array, outputs: Layout) -> Moments:
         """As :meth:`predict`, for checked ``inputs`` (points, inputs)."""
-        return self._moments(inputs, outputs, rough=False)
+        with threads_for(len(self.runs)):
+            return self._moments(inputs, outputs, rough=False)
 
     def envelope(self, inputs: Array, outputs: Layout) -> Moments:
         """A cheaper prediction whose three-sd interval contains that of :meth:`predict_array`."""
-        return self._moments(inputs, outputs, rough=True)
+        with threads_for(len(self.runs)):
+            return self._moments(inputs, outputs, rough=True)
+
+    def absent(self, inputs: Array, outputs: Layout, *, surely: bool = False) -> Mask:
+        """Where nearby runs failed or lack an output, (points, outputs); see :class:`Presence`."""
+        return self._presence.absent(
+            self.space.to_unit(inputs), self.layout.locate(outputs), surely=surely
+        )
+
+    @cached_property
+    def _presence(self) -> Presence:
+        failed = self.space.to_unit(self.failed_inputs.reshape(-1, len(self.space)))
+        present = np.pad(np.isfinite(self.runs.output_array), ((0, len(failed)), (0, 0)))
+        return Presence(np.vstack([self._unit, failed]), present)
 
     def derive(self, *outputs: DerivedOutput) -> "FittedEmulator":
         """An emulator of derived outputs too, fitted to their values in the same runs."""
         runs = self.runs.derive(*outputs)
         noise = np.pad(self.noise, ((0, 0), (0, len(runs.layout) - len(self.layout))))
-        return self.emulator.fit(runs, noise=noise, lazy=True)
+        return evolve(
+            self.emulator.fit(runs, noise=noise, lazy=True), failed_inputs=self.failed_inputs
+        )
 
     def _moments(self, inputs: Array, outputs: Layout, rough: bool) -> Moments:
         unit = self.space.to_unit(inputs)
@@ -230,6 +270,8 @@ class FittedEmulator(Predictor):
             if not isinstance(surface, Uninformed) and np.isnan(mean + variance).any():
                 raise DiscframeError(f"The emulator of {outputs.labels[row]} predicts NaN.")
             means[row], variances[row] = mean, variance
+            if self.runs.stochastic and outputs.grid.statistic(outputs.cells[row]):
+                continue  # a mean or a variance has no scatter of its own
             scatter[row] = surface.scatter(unit)
         correlation = _ErrorCorrelation(self, outputs)
         moments = Moments.exact(outputs, means.T)
@@ -246,11 +288,18 @@ class FittedEmulator(Predictor):
         """Each run's outputs as predicted without that run, one point a run."""
         columns = self.layout.columns(outputs)
         layout = self.layout.take(columns)
-        predicted = np.full((2, len(self.runs), len(columns)), np.nan)
+        predicted = np.full((3, len(self.runs), len(columns)), np.nan)
         for at, (column, surface) in enumerate(zip(columns, self.surfaces(layout), strict=True)):
             training, present = self._training(column)
-            predicted[:, present, at] = surface.held_out() or self._cross_validate(training)
-        return Moments.exact(layout, predicted[0]).plus(0, np.sqrt(predicted[1]))
+            predicted[:2, present, at] = surface.held_out() or self._cross_validate(training)
+            predicted[2, present, at] = surface.scatter(training.inputs) + training.noise
+        means, total, scatter = predicted
+        scatter = np.minimum(scatter, total)
+        return (
+            Moments.exact(layout, means)
+            .plus(0, np.sqrt(total - scatter), reducible=True)
+            .plus(0, np.sqrt(scatter))
+        )
 
     def _cross_validate(self, training: Training) -> Array:
         predicted = np.full((2, len(training.values)), np.nan)

@@ -14,7 +14,7 @@ class DiscframeError(Exception):
 
     Attributes:
         runs: The runs that the interrupted batch had finished, if any.
-        study: The study as it stood before the analysis that failed, if any.
+        study: The study as it stood at that moment, if any.
     """
 
     runs: Any = None
@@ -23,6 +23,10 @@ class DiscframeError(Exception):
 
 class InputError(DiscframeError, ValueError):
     """Something given to discframe cannot be right."""
+
+
+class DerivationError(InputError):
+    """A derived output's function raised for every run that it was given."""
 
 
 class SimulatorError(DiscframeError):

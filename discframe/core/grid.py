@@ -17,6 +17,9 @@ from discframe.core.errors import InputError, listing, unknown
 PerOutput = float | Mapping[str, ArrayLike] | xr.Dataset | xr.DataArray
 """One number for all outputs; or for each variable a number, an array or a DataArray."""
 
+STATISTIC = "replicate_statistic"
+"""The attribute that marks a variable as a mean or a variance over replicates."""
+
 
 @frozen(eq=False)
 class Grid:
@@ -90,6 +93,11 @@ class Grid:
     @cached_property
     def _names(self) -> list[str]:
         return list(self.cells)
+
+    def statistic(self, cell: int) -> str | None:
+        """Which statistic of a stochastic simulator's replicates a cell holds, if any."""
+        name = self._names[int(np.searchsorted(self._starts, cell, side="right")) - 1]
+        return self.template.variables[name].attrs.get(STATISTIC)
 
     def label(self, cell: int) -> str:
         """A cell's name, such as ``mass[time=4]``."""

@@ -85,6 +85,12 @@ class Moments:
             single=self.single,
         )
 
+    def resolved(self, values: Array) -> "Moments":
+        """As if the simulator were found to give ``values``: only irreducible variance is left."""
+        return Moments.exact(self.layout, values).plus(
+            0, np.sqrt((self.variances - self.reducible).clip(0))
+        )
+
     def _broadcast(self, values: ArrayLike) -> Array:
         array = np.asarray(values, float)
         try:

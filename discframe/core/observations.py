@@ -1,22 +1,19 @@
 """Measurements of the real system, with their errors."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from attrs import evolve, frozen
 from numpy.typing import ArrayLike
-from scipy.linalg import block_diag
 
 from discframe.core.arrays import Array, Index, Mask, divide
 from discframe.core.covariance import LowRankCorrelation
-from discframe.core.errors import InputError, listing, unknown
+from discframe.core.errors import InputError, listing
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
+from discframe.core.measured import Values, as_variables, error_matrix, joint_layout, spread_over
 from discframe.core.moments import Moments
-
-Values = xr.Dataset | xr.DataArray | Mapping[str, Any]
 
 
 @frozen(eq=False, init=False, repr=False)
@@ -57,18 +54,20 @@ class Observations:
             raise InputError(
                 "Observations need exactly one of sd and covariance (sd=0 is allowed)."
             )
-        data = _as_dataset(values)
-        everything = Layout.of(data)
-        flat = everything.flatten(data)
+        variables = as_variables(values)
+        everything = joint_layout(variables)
+        flat = np.concatenate([np.empty(0), *(each.values.ravel() for each in variables.values())])
         present = ~np.isnan(flat)
         if not present.any():
             raise InputError("There are no observations: every value is missing.")
         _refuse(np.isinf(flat), everything, "The observation is infinite")
         layout = everything.take(present)
         if sd is not None:
-            error, correlation = everything.grid.spread(sd, "the observations' sd")[present], None
+            error, correlation = spread_over(sd, variables, "the observations' sd")[present], None
         else:
-            error, correlation = _split(_matrix(covariance, everything, present), layout)
+            error, correlation = _split(
+                error_matrix(covariance, variables, everything, present), layout
+            )
         _refuse(error < 0, layout, "The observations' sd is negative")
         _refuse(~np.isfinite(error), layout, "The observations' sd is missing or infinite")
         moments = Moments.exact(layout, flat[present][None]).plus(0, error, correlation)
@@ -88,12 +87,16 @@ class Observations:
             upper: The greatest.
             sd: The error of the ends.
         """
-        ends = [_as_dataset({} if end is None else end) for end in (lower, upper)]
-        ends = [end.where(np.isfinite(end)) for end in ends]
-        either = ends[0].combine_first(ends[1])
+        ends = [as_variables({} if end is None else end) for end in (lower, upper)]
+        ends = [{name: each.where(np.isfinite(each)) for name, each in end.items()} for end in ends]
+        either = {**ends[0], **ends[1]}
+        either |= {
+            name: ends[0][name].combine_first(ends[1][name])
+            for name in ends[0].keys() & ends[1].keys()
+        }
         targets = cls(either, sd)
-        grid, cells = targets.layout.grid, targets.layout.cells
-        low, high = (grid.spread(end, "the intervals")[cells] for end in ends)
+        low, high = (spread_over(end, either, "the intervals") for end in ends)
+        low, high = (end[~(np.isnan(low) & np.isnan(high))] for end in (low, high))
         _refuse(low > high, targets.layout, "The interval is reversed")
         middle = np.nanmean([low, high], axis=0)
         return cls._of(
@@ -152,68 +155,11 @@ class Observations:
             raise InputError(f"An observation matches none of the outputs. {error}") from None
 
 
-def _as_dataset(values: Values) -> xr.Dataset:
-    if isinstance(values, xr.DataArray):
-        values = {"output" if values.name is None else str(values.name): values}
-    if not isinstance(values, Mapping):
-        raise InputError(
-            f"Observations need labels, which a {type(values).__name__} lacks: give an xarray "
-            "Dataset, or a dict by output name. A DataFrame converts with .to_xarray()."
-        )
-    for name, value in values.items():
-        if (
-            not isinstance(value, xr.DataArray | tuple)
-            and np.ndim(value)
-            and not hasattr(value, "to_xarray")
-        ):
-            raise InputError(
-                f"The observations of {name!r} need labels: give a DataArray, such as "
-                "xr.DataArray(values, {'time': times})."
-            )
-    if not isinstance(values, xr.Dataset):
-        # Variables may be observed at different times, which leaves gaps in each.
-        values = xr.merge(
-            [xr.Dataset({n: v}) for n, v in values.items()], join="outer", compat="no_conflicts"
-        )
-    try:
-        return values.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Observations must be numbers: {error}.") from None
-
-
 def _refuse(wrong: Mask, layout: Layout, problem: str) -> None:
     if wrong.any():
         raise InputError(
             f"{problem} for {listing(map(layout.grid.label, layout.cells[wrong]), 4)}."
         )
-
-
-def _matrix(covariance: Any, everything: Layout, present: Mask) -> Array:
-    """The covariance of the values that are present."""
-    if isinstance(covariance, Mapping):
-        cells = everything.grid.cells
-        if extra := [name for name in covariance if name not in cells]:
-            raise InputError(
-                f"In the observations' covariance, {unknown('output', extra[0], cells)}"
-            )
-        if absent := [name for name in cells if name not in covariance]:
-            raise InputError(f"The observations' covariance has no matrix for {listing(absent)}.")
-        blocks = (
-            _without_gaps(covariance[name], present[at.ravel()]) for name, at in cells.items()
-        )
-        return np.asarray(block_diag(*blocks))
-    return _without_gaps(covariance, present)
-
-
-def _without_gaps(covariance: ArrayLike, present: Mask) -> Array:
-    matrix = np.atleast_2d(np.asarray(covariance, float))
-    if matrix.shape == (len(present),) * 2:
-        return matrix[np.ix_(present, present)]
-    if matrix.shape != (expected := (int(present.sum()),) * 2):
-        raise InputError(
-            f"The observations' covariance must have the shape {expected}, not {matrix.shape}."
-        )
-    return matrix
 
 
 def _split(matrix: Array, layout: Layout) -> tuple[Array, LowRankCorrelation]:

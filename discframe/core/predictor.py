@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 from attrs import frozen
 
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, Mask
 from discframe.core.derived import DerivedOutput
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
@@ -49,6 +50,10 @@ class Predictor(ABC):
     def envelope(self, inputs: Array, outputs: Layout) -> Moments:
         """A cheaper prediction whose three-sd interval contains that of :meth:`predict_array`."""
         return self.predict_array(inputs, outputs)
+
+    def absent(self, inputs: Array, outputs: Layout, *, surely: bool = False) -> Mask:
+        """Where a predicted output may well, or ``surely``, not exist: (points, outputs)."""
+        return np.zeros((len(inputs), len(outputs)), bool)
 
 
 @frozen(eq=False)

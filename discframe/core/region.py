@@ -1,19 +1,21 @@
 """The inputs that are not yet ruled out."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 from attrs import evolve, frozen
 
-from discframe.core.arrays import Array, Mask
+from discframe.core.arrays import WORKING_VALUES, Array, Mask, chunks
+from discframe.core.conflict import Conflict
 from discframe.core.designs import latin_hypercube, spread_out
 from discframe.core.discrepancy import Discrepancy
-from discframe.core.errors import EmptyRegionError, listing, require_count
+from discframe.core.errors import EmptyRegionError, require_count
 from discframe.core.sampling import Population, draw, explore
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace, Points
-from discframe.core.wave import Wave
+from discframe.core.wave import Rule, Wave
 
 
 @frozen(eq=False, repr=False)
@@ -55,8 +57,10 @@ class Region:
     def contains(self, points: Points) -> Mask:
         """Whether each point is within the ranges, and ruled out by no wave."""
         inputs = self.space.array(points)
-        inside = self.space.contains(inputs)
-        inside[inside] = _within(self.waves, inputs[inside], 1.0)
+        inside = np.empty(len(inputs), bool)
+        for part in chunks(len(inputs), WORKING_VALUES // len(self.space)):
+            kept = inside[part] = self.space.contains(inputs[part])
+            inside[part][kept] = _within(self.waves, inputs[part][kept], 1.0)
         return inside
 
     def implausibility(self, points: Points) -> xr.DataArray:
@@ -79,7 +83,9 @@ class Region:
 
     @cached_property
     def _population(self) -> Population:
-        return explore(_OnUnitCube(self), len(self.space), generator(self.seed, "region"))
+        return explore(
+            _OnUnitCube(self, self.space.from_unit), len(self.space), generator(self.seed, "region")
+        )
 
     @property
     def volume(self) -> float:
@@ -97,13 +103,20 @@ class Region:
         population = self._population
         return self.space.from_unit(population.points if self.volume else population.nearest)
 
-    def sample(self, count: int, seed: int = 0) -> xr.Dataset:
-        """Inputs drawn uniformly from the region, along ``point``."""
+    def sample(self, count: int, seed: int = 0, *, prior: bool = False) -> xr.Dataset:
+        """Inputs from the region, along ``point``: uniform, or else as the priors weight them."""
         require_count("The size of a sample", count)
         if not self.volume:
-            raise EmptyRegionError(self.explain_empty())
-        unit = draw(_OnUnitCube(self), self._population, count, generator(seed, "sample"))
-        return self.space.dataset(self.space.from_unit(unit))
+            raise EmptyRegionError(str(self.conflict))
+        cube, population = _OnUnitCube(self, self.space.from_unit), self._population
+        if prior and self.space.has_priors:
+            cube = _OnUnitCube(self, self.space.from_quantiles)
+            population = explore(cube, len(self.space), generator(self.seed, "prior"))
+            if not population.volume:
+                raise EmptyRegionError("The priors give the region almost no probability.")
+        return self.space.dataset(
+            cube.inputs(draw(cube, population, count, generator(seed, "sample")))
+        )
 
     def propose(self, count: int, seed: int = 0, *, avoid: Points | None = None) -> xr.Dataset:
         """New inputs that fill the region, away from each other and from ``avoid``.
@@ -120,18 +133,16 @@ class Region:
         chosen = spread_out(unit / width, count, self.space.to_unit(existing) / width)
         return self.space.dataset(candidates[chosen])
 
-    def explain_empty(self) -> str:
-        """Say where the search for a match ended, and which targets it missed there."""
-        nearest = self.witnesses[:1]
-        wave = max(self.waves, key=lambda wave: wave.score(nearest)[0])
-        misses = wave.misfit(nearest).implausibility[0]
-        worst = [at for at in np.argsort(-misses) if misses[at] > wave.cutoff]
-        where = (f"{name}={value:.4g}" for name, value in zip(self.space, nearest[0], strict=True))
-        targets = (f"{wave.observations.layout.labels[at]} ({misses[at]:.3g} sd)" for at in worst)
-        return (
-            f"No input was found that matches the observations. The nearest, {listing(where, 12)}, "
-            f"misses {listing(targets, 4)}. Check their units, the ranges and the discrepancy."
-        )
+    @cached_property
+    def conflict(self) -> Conflict | None:
+        """If no input was found, why not."""
+        return None if self.volume else Conflict.find(self.waves, self.witnesses)
+
+    def under(self, rule: Rule) -> "Region":
+        """The region that the same waves leave under another rule."""
+        if all(wave.rule == rule for wave in self.waves):
+            return self
+        return evolve(self, waves=tuple(evolve(wave, rule=rule) for wave in self.waves))
 
 
 def _within(waves: tuple[Wave, ...], inputs: Array, level: float) -> Mask:
@@ -146,9 +157,10 @@ class _OnUnitCube:
     """A region as the sampler sees it."""
 
     region: Region
+    inputs: Callable[[Array], Array]
 
     def score(self, unit: Array) -> Array:
-        return self.region.score(self.region.space.from_unit(unit))
+        return self.region.score(self.inputs(unit))
 
     def within(self, unit: Array, level: float) -> Mask:
-        return _within(self.region.waves, self.region.space.from_unit(unit), level)
+        return _within(self.region.waves, self.inputs(unit), level)

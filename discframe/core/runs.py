@@ -1,6 +1,7 @@
 """A table of simulator runs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -11,10 +12,11 @@ import xarray as xr
 from attrs import Factory, evolve, field, frozen
 from numpy.typing import NDArray
 
-from discframe.core.arrays import Array, Index, Mask
+from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.derived import DerivedOutput
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import DerivationError, InputError, listing
 from discframe.core.layout import Layout, Outputs
+from discframe.core.seeds import repeat_seeds
 from discframe.core.space import ParameterSpace, Points
 
 Settings = Mapping[str, NDArray[Any]]
@@ -40,7 +42,7 @@ class Runs:
         output_array: (runs, outputs).
         errors: Why each run failed; empty text for one that succeeded.
         settings: The settings that were changed from their defaults.
-        seeds: Each run's seed; 0 for a deterministic simulator.
+        seeds: Each run's seed: 0 for a deterministic simulator, and negative if it is not known.
         wave: The wave in which each run was made, from 1; 0 if it was made outside a study.
         stochastic: Whether runs at the same inputs differ.
         derived: What has been applied by :meth:`derive`.
@@ -65,14 +67,14 @@ class Runs:
         space: ParameterSpace,
         data: xr.Dataset | pd.DataFrame | Mapping[str, Any],
         *,
-        stochastic: bool = False,
+        stochastic: bool | None = None,
     ) -> "Runs":
         """Take runs made elsewhere. A run with a missing or infinite output has failed.
 
         Args:
             space: Names the inputs. Every other variable but ``run`` is an output.
             data: A Dataset whose inputs lie along one dimension, or a table with a row a run.
-            stochastic: Whether runs at the same inputs differ.
+            stochastic: Whether runs at the same inputs differ; by default, whether any here do.
         """
         inputs = space.array(data)
         if not isinstance(data, xr.Dataset):
@@ -97,8 +99,23 @@ class Runs:
             raise InputError(f"The outputs {listing(text)} are not numbers.")
         layout = Layout.of(outputs.isel({dim: 0}, drop=True))
         values = layout.flatten(outputs, dim)
+        finite = np.where(np.isfinite(values), values, np.nan)
+        seeds = np.zeros(len(inputs), np.intp)
+        if stochastic is None:
+            group = group_rows(inputs)[1]
+            first = finite[np.unique(group, return_index=True)[1][group]]
+            stochastic = bool((np.abs(finite - first) > 1e-9 * np.abs(first)).any())
+        if stochastic:
+            # Told apart by their values, so that reading the same runs twice adds nothing.
+            seeds = -1 - repeat_seeds(np.column_stack([inputs, values]), 0)
         return cls(
-            space, layout, inputs, values, describe_failures(values, layout), stochastic=stochastic
+            space,
+            layout,
+            inputs,
+            values,
+            describe_failures(values, layout),
+            seeds=seeds,
+            stochastic=stochastic,
         )
 
     def __len__(self) -> int:
@@ -168,17 +185,23 @@ class Runs:
             name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_RUN
         }
         settings = {k: np.concatenate([p.settings[k] for p in parts]) for k in parts[0].settings}
-        return evolve(first, settings=settings, **changes)
+        return evolve(
+            first, settings=settings, stochastic=any(part.stochastic for part in parts), **changes
+        )
 
     def _arranged_like(self, other: "Runs") -> "Runs":
         if self.space.names != other.space.names:
             return evolve(
                 self, space=other.space, input_array=other.space.array(self.inputs)
             )._arranged_like(other)
-        if len(self.layout):
-            return self if self.layout is other.layout else self.select(other.layout)
-        # Runs that all failed never showed what their outputs are.
-        return evolve(self, output_array=np.full((len(self), len(other.layout)), np.nan))
+        if self.layout is other.layout:
+            return self
+        # Runs that all failed have no outputs to place, and a derived output may be missing.
+        needed = (other.layout.cells < other.simulated.grid.size) & bool(len(self.layout))
+        there = needed | (self.layout.grid.find(other.layout.grid)[other.layout.cells] >= 0)
+        values = np.full((len(self), len(other.layout)), np.nan)
+        values[:, there] = self.output_array[:, self.layout.locate(other.layout.take(there))]
+        return evolve(self, output_array=values)
 
     def derive(self, *outputs: DerivedOutput) -> "Runs":
         """Add derived outputs. Each sees those before it; any already here is skipped."""
@@ -188,8 +211,20 @@ class Runs:
                 runs = runs._with(output)
         return runs
 
+    def derive_like(self, other: "Runs") -> "Runs":
+        """Add the derived outputs of ``other``. One that fails for every run here is missing."""
+        runs = self
+        for output in other.derived:
+            with suppress(DerivationError):
+                runs = runs.derive(output)
+        return runs
+
     def _with(self, output: DerivedOutput) -> "Runs":
-        new = output.compute(self.successful().outputs)
+        good = self.successful()
+        new = output.compute(
+            good.outputs.assign_coords(input_number=("run", group_rows(good.input_array)[1]))
+        )
+        new = new.drop_vars("input_number", errors="ignore")
         old = self.layout.grid.template
         if taken := [name for name in new.data_vars if name in old.variables]:
             raise InputError(f"There is already an output named {listing(taken)}.")

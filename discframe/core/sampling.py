@@ -5,10 +5,13 @@ stays uniform on {score <= level} while the level falls to one, and the volume i
 the shares that survive each fall.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from attrs import frozen
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from discframe.core.arrays import Array, Index, Mask
 from discframe.core.progress import progress
@@ -125,25 +128,46 @@ def _move(
 ) -> Array:
     """Move each point by Metropolis steps that keep it uniform on {score <= level}.
 
-    A step is a multiple of the difference between two guides, so it takes the set's shape. A
-    whole difference, tried now and then, carries a point between separate parts.
+    A step is a multiple of the difference between two guides in one part of the set, so it takes
+    that part's shape. The whole difference between any two, tried now and then, carries a point
+    between separate parts.
     """
     points = points.copy()
     count, dimensions = points.shape
     scale, accepted = 1 / np.sqrt(dimensions), 0.0
-    jitter = 0.02 * guides.std(axis=0) if len(guides) > dimensions else 0.02
+    floor = 1e-12 if len(guides) > dimensions else 1e-2
+    part = _parts(guides)
+    sizes = np.bincount(part)
+    by_part, starts = np.argsort(part, kind="stable"), sizes.cumsum() - sizes
     for _ in range(_MOST_MOVES):
-        first, second = guides[rng.integers(len(guides), size=(2, count))]
-        jump = rng.random((count, 1)) < 0.1
+        one, other = rng.integers(len(guides), size=(2, count))
+        jump = rng.random((count, 1)) < (0.1 if len(sizes) == 1 else 0.3)
+        neighbour = by_part[starts[part[one]] + rng.integers(sizes[part[one]])]
+        first, second = guides[one], guides[np.where(jump[:, 0], other, neighbour)]
         size = np.where(jump, 1.0, scale * np.exp(0.5 * rng.normal(size=(count, 1))))
-        shake = jitter * 10 ** rng.uniform(-4, 0, (count, 1)) * rng.normal(size=points.shape)
+        # A little noise reaches the directions that too few guides do not span.
+        shake = 10 ** rng.uniform(-3, -1, (count, 1)) * np.abs(first - guides[neighbour]).clip(
+            floor
+        )
+        shake *= rng.normal(size=points.shape)
         trial = points + size * (first - second) + shake
         inside = np.flatnonzero(((trial >= 0) & (trial <= 1)).all(axis=1))
         moved = inside[sets.within(trial[inside], level)]
         points[moved] = trial[moved]
-        rate = len(moved) / count
+        rate = (~jump[moved]).sum() / max((~jump).sum(), 1)
         scale *= np.exp(rate - 0.3)
-        accepted += rate
+        accepted += len(moved) / count
         if accepted >= 3 + dimensions / 2:
             break
     return points
+
+
+def _parts(points: Array) -> Index:
+    """Number the clusters that are left when each point is linked to its nearest few."""
+    links = min(8, len(points))
+    nearest = np.asarray(KDTree(points).query(points, k=links)[1]).ravel()
+    graph: Any = csr_array(
+        (np.ones(nearest.size), nearest, np.arange(len(points) + 1) * links),
+        shape=(len(points),) * 2,
+    )
+    return np.asarray(connected_components(graph, directed=False)[1], np.intp)

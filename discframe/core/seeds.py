@@ -1,5 +1,6 @@
 """Seeds that follow from what is being drawn, never from the order of drawing."""
 
+from collections import Counter
 from hashlib import blake2b
 
 import numpy as np
@@ -20,3 +21,13 @@ def derive_seed(*identity: Identity) -> int:
 def generator(*identity: Identity) -> np.random.Generator:
     """A random generator that depends on ``identity`` alone."""
     return np.random.default_rng(derive_seed(*identity))
+
+
+def repeat_seeds(rows: NDArray[np.float64], seed: int) -> NDArray[np.intp]:
+    """A seed for each row, from ``seed``, its values and how often they have come up before."""
+    repeats: Counter[bytes] = Counter()
+    seeds = np.empty(len(rows), np.intp)
+    for number, row in enumerate(rows):
+        seeds[number] = derive_seed(seed, row, repeats[row.tobytes()])
+        repeats[row.tobytes()] += 1
+    return seeds

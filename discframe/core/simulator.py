@@ -2,7 +2,6 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -18,7 +17,7 @@ from discframe.core.layout import Layout
 from discframe.core.progress import progress
 from discframe.core.returned import Returned
 from discframe.core.runs import Runs, Settings, describe_failures
-from discframe.core.seeds import derive_seed
+from discframe.core.seeds import derive_seed, repeat_seeds
 from discframe.core.space import ParameterSpace, Points
 
 logger = logging.getLogger(__name__)
@@ -85,7 +84,7 @@ class Simulator(ABC):
         """
         inputs = self.space.array(points)
         changes = self.check_settings(settings or {}, len(inputs))
-        seeds = _run_seeds(inputs, seed) if self.stochastic else np.zeros(len(inputs), np.intp)
+        seeds = repeat_seeds(inputs, seed) if self.stochastic else np.zeros(len(inputs), np.intp)
         if earlier is None:
             return self._make(inputs, changes, seeds, self.layout)
         rows = earlier.find(self.space.columns(inputs), changes, seeds)
@@ -94,7 +93,7 @@ class Simulator(ABC):
         made = self._make(inputs[new], _take(changes, new), seeds[new], layout)
         if made.failed.all():
             made = evolve(made, layout=_NO_OUTPUTS, output_array=np.empty((len(made), 0)))
-        both = Runs.join([earlier.take(rows[~new]), made.derive(*earlier.derived)])
+        both = Runs.join([earlier.take(rows[~new]), made.derive_like(earlier)])
         return both.take(np.argsort(np.argsort(new, kind="stable")))
 
     def check_settings(self, settings: Mapping[str, ArrayLike], count: int) -> Settings:
@@ -149,8 +148,8 @@ class Simulator(ABC):
                         errors[rows] = describe_failures(values[rows], layout)
                     bar.update(rows.stop - done)
                     done = rows.stop
-        except DiscframeError as error:
-            error.runs = finished()
+        except BaseException as error:
+            error.runs = finished()  # type: ignore[attr-defined]
             raise
         return finished()
 
@@ -213,12 +212,3 @@ def _blank(count: int, layout: Layout | None) -> Array:
             f"{count:,} runs of {outputs:,} outputs pass the limit of {MOST_VALUES:,} values."
         )
     return np.full((count, outputs), np.nan)
-
-
-def _run_seeds(inputs: Array, seed: int) -> Index:
-    repeats: Counter[bytes] = Counter()
-    seeds = np.empty(len(inputs), np.intp)
-    for run, row in enumerate(inputs):
-        seeds[run] = derive_seed(seed, row, repeats[row.tobytes()])
-        repeats[row.tobytes()] += 1
-    return seeds

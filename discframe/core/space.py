@@ -27,7 +27,7 @@ class Parameter:
         scale: ``"log"`` makes designs, emulators and volumes work on the logarithm.
         integer: Whether only whole numbers are allowed.
         prior: A frozen ``scipy.stats`` distribution of the value, which the range truncates.
-            The default is uniform on ``scale``. Priors weight forecasts; they rule nothing out.
+            The default is uniform on ``scale``. Forecasts draw from it; it rules nothing out.
     """
 
     lower: float = field(converter=float)
@@ -48,11 +48,12 @@ class Parameter:
             raise InputError(f"the range {bounds} of an integer must end at whole numbers.")
         if self.prior is None:
             return
-        if not hasattr(self.prior, "cdf") or not (self.integer or hasattr(self.prior, "logpdf")):
+        if callable(self.prior) or not hasattr(self.prior, "ppf"):
             raise InputError(
-                "a prior must be a frozen scipy.stats distribution, such as stats.norm(1, 0.2), "
-                "and a continuous one unless the input is an integer."
+                "a prior must be a frozen scipy.stats distribution, such as stats.norm(1, 0.2)."
             )
+        if not self.integer and hasattr(self.prior, "pmf"):
+            raise InputError("only an integer can have a discrete prior.")
         if self.lower < self.upper and not np.diff(self.prior.cdf(self._edges))[0] > 0:
             raise InputError(f"the prior gives the range {bounds} no probability.")
 
@@ -85,19 +86,6 @@ class Parameter:
             return self.from_unit(probability)
         below, within = self.prior.cdf(self._edges)
         return self._allowed(self.prior.ppf(below + probability * (within - below)))
-
-    def log_prior(self, values: Array) -> Array:
-        """The log density of the prior on the unit scale, where the default prior gives 0."""
-        if self.prior is None or self.lower == self.upper:
-            return np.zeros(len(values))
-        if self.integer:
-            mass = self.prior.cdf(values + 0.5) - self.prior.cdf(values - 0.5)
-            with np.errstate(divide="ignore"):
-                density = np.log(mass / (self.to_unit(values + 0.5) - self.to_unit(values - 0.5)))
-        else:
-            stretch = np.ptp(self._on_scale(self._edges)) * (values if self.scale == "log" else 1)
-            density = self.prior.logpdf(values) + np.log(stretch)
-        return np.asarray(density - np.log(np.diff(self.prior.cdf(self._edges))))
 
     def _allowed(self, values: Array) -> Array:
         # Adding zero turns -0.0 into 0.0, so that equal inputs have equal bytes.
@@ -159,7 +147,7 @@ class ParameterSpace:
                 raise InputError(f"Each input needs one value a point; found {listing(shapes)}.")
             array = np.column_stack(np.broadcast_arrays(*columns))
         else:
-            array = np.atleast_2d(np.asarray(points, float))
+            array = np.atleast_2d(self._numbers("points", points))
         if array.shape[1:] != (len(self),):
             raise InputError(f"Expected points of shape (n, {len(self)}), found {array.shape}.")
         for name, column in zip(self, array.T, strict=True):
@@ -171,7 +159,7 @@ class ParameterSpace:
         try:
             return np.atleast_1d(np.asarray(values, float))
         except (TypeError, ValueError) as error:
-            raise InputError(f"Input {name!r} must be numbers: {error}.") from None
+            raise InputError(f"{name!r} must be numbers, or a table of them: {error}.") from None
 
     def _check(self, name: str, column: Array) -> None:
         if not np.isfinite(column).all():
@@ -206,14 +194,13 @@ class ParameterSpace:
         lower, upper = np.array([(p.lower, p.upper) for p in self.parameters.values()]).T
         return np.asarray(((array >= lower) & (array <= upper)).all(axis=1))
 
-    def log_prior(self, points: Points) -> Array:
-        """The log prior density of each point on the unit cube; -inf outside the ranges."""
-        array = self.array(points)
-        total = sum(self[name].log_prior(array[:, i]) for i, name in enumerate(self))
-        return np.where(self.contains(array), total, -np.inf)
+    @property
+    def has_priors(self) -> bool:
+        """Whether any input has a prior other than the uniform one."""
+        return any(parameter.prior is not None for parameter in self.parameters.values())
 
-    def sample_prior(self, count: int, seed: int = 0) -> xr.Dataset:
-        """Independent draws from the priors."""
-        uniform = np.random.default_rng(seed).random((len(self), count))
-        draws = [self[name].prior_quantile(u) for name, u in zip(self, uniform, strict=True)]
-        return self.dataset(np.column_stack(draws))
+    def from_quantiles(self, unit: Array) -> Array:
+        """Map the unit cube to inputs, so that uniform points become draws from the priors."""
+        return np.column_stack(
+            [self[name].prior_quantile(unit[:, i]) for i, name in enumerate(self)]
+        )

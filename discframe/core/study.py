@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from discframe.core.arrays import group_rows
 from discframe.core.derived import DerivedOutput
 from discframe.core.designs import sobol
 from discframe.core.discrepancy import Discrepancy
-from discframe.core.errors import InputError, SimulatorError, count, instance
+from discframe.core.errors import DerivationError, InputError, SimulatorError, count, instance
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
 from discframe.core.observations import Observations
@@ -114,6 +115,16 @@ class Study:
         logger.log(level, "%s", finding)
         return evolve(self, findings=(*self.findings, finding), results={**self.results, **results})
 
+    @contextmanager
+    def kept_on_error(self) -> Iterator[None]:
+        """Attach this study to any exception, as ``error.study``, unless it has a later one."""
+        try:
+            yield
+        except BaseException as error:
+            if getattr(error, "study", None) is None:
+                error.study = self  # type: ignore[attr-defined]
+            raise
+
     def derive(self, *outputs: DerivedOutput) -> "Study":
         """Add derived outputs to every run so far and to come, and to the discrepancy."""
         discrepancy = self.discrepancy and self.discrepancy.derive(*outputs)
@@ -125,12 +136,17 @@ class Study:
             raise InputError("This study has no simulator, so it cannot make new runs.")
         inputs = self.space.array(points)
         inputs = inputs if self.simulator.stochastic else group_rows(inputs)[0]
-        return self.including(self.simulator.run(inputs, seed=self.seed, earlier=self.runs))
+        try:
+            return self.including(self.simulator.run(inputs, seed=self.seed, earlier=self.runs))
+        except BaseException as error:
+            finished = getattr(error, "runs", None)
+            with (self.including(finished) if finished else self).kept_on_error():
+                raise
 
     def including(self, runs: Runs) -> "Study":
         """A copy that also holds those of ``runs`` that it lacks."""
         new = self.runs.lacking(runs)
-        new = evolve(new, wave=np.full(len(new), len(self.region.waves) + 1)).derive(*self.derived)
+        new = evolve(new, wave=np.full(len(new), len(self.region.waves) + 1)).derive_like(self.runs)
         if new.failed.any():
             logger.warning(
                 "%d of %d runs failed. %s", new.failed.sum(), len(new), commonest_failure(new)
@@ -145,8 +161,10 @@ class Study:
                 sobol(self.space, _MOST_TRIAL_RUNS, derive_seed(self.seed, "trial"))
             )
             made: list[Runs] = []
-            while len(made) < len(trials) and (not made or made[-1].failed.all()):
-                made.append(self.simulator.run(trials[[len(made)]], seed=self.seed))
+            for trial in trials:
+                made.append(self.simulator.run(trial[None], seed=self.seed))
+                if not made[-1].failed.all() and _can_derive(made, self.derived):
+                    break
             study = self.including(Runs.join(made))
         if study.layout is None:
             error = SimulatorError(
@@ -160,6 +178,15 @@ class Study:
         """The successful runs whose inputs are in the region."""
         runs = self.runs.successful()
         return runs.take(self.region.contains(runs.input_array))
+
+
+def _can_derive(trials: list[Runs], derived: Sequence[DerivedOutput]) -> bool:
+    """Whether the trial runs need go no further. A function may fail on a few runs only."""
+    try:
+        trials[-1].derive(*derived)
+    except DerivationError:
+        return sum(not trial.failed.all() for trial in trials) >= 5
+    return True
 
 
 def commonest_failure(runs: Runs) -> str:

@@ -1,8 +1,8 @@
-"""One wave of a history match: implausibility, and the cut that it makes."""
+"""One wave of a history match, and the cut that it makes."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -10,34 +10,18 @@ from attrs import field, frozen
 
 from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks, divide
 from discframe.core.discrepancy import Discrepancy
-from discframe.core.errors import one_of, positive
+from discframe.core.errors import InputError, count, one_of, positive
+from discframe.core.implausibility import GUARD, Misfit, multivariate, multivariate_cutoff
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
+from discframe.core.runs import Runs
 from discframe.core.space import Points
 
 Rule = Literal["guarded", "standard"]
 
-GUARD = 3.0
-"""How many emulator sds the guarded rule allows."""
-
-
-class Misfit(NamedTuple):
-    """The parts of (7.2), each (points, targets)."""
-
-    distance: Array  # from the expectation of reality to the target; infinite if there is none
-    tolerance: Array  # the sd that no number of runs would remove
-    emulator_sd: Array
-
-    @property
-    def implausibility(self) -> Array:
-        """The distance in units of the total sd."""
-        return divide(self.distance, np.hypot(self.tolerance, self.emulator_sd))
-
-    def guarded(self, guard: float = GUARD) -> Array:
-        """The implausibility that would remain if the emulator were ``guard`` sds out."""
-        return divide((self.distance - guard * self.emulator_sd).clip(0), self.tolerance)
+MOST_JOINT_TARGETS = 500
 
 
 @frozen(eq=False, repr=False)
@@ -48,13 +32,15 @@ class Wave:
 
         I(x) = |E f(x) + E eps - z| / sqrt(Var f(x) + Var eps + Var e)
 
-    Attributes:
+    Args:
         predictor: Gives the moments of f(x).
         observations: Gives z and Var e.
         discrepancy: Gives the moments of eps.
         cutoff: The greatest implausibility kept.
         rule: ``"standard"`` cuts on I(x). ``"guarded"`` cuts only if the simulator's own output
             would fail even with the emulator three sds out, and so keeps all that I(x) keeps.
+        nth: Judge an input by its nth-largest implausibility, forgiving the larger ones.
+        multivariate: Judge it instead by all its misses together, with their correlations.
     """
 
     predictor: Predictor
@@ -62,9 +48,14 @@ class Wave:
     discrepancy: Discrepancy
     cutoff: float = field(default=3.0, validator=positive)
     rule: Rule = field(default="guarded", validator=one_of("guarded", "standard"))
+    nth: int = field(default=1, validator=count())
+    multivariate: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        check_measure(len(self.observations), self.nth, self.multivariate)
 
     def __repr__(self) -> str:
-        return f"<Wave: {len(self.observations)} targets, {self.rule} cut at {self.cutoff:g}>"
+        return f"<Wave: {len(self.observations)} targets, {self.rule} cut at {self.cutoff:.3g}>"
 
     @cached_property
     def outputs(self) -> Layout:
@@ -76,100 +67,159 @@ class Wave:
         inputs = self.predictor.space.array(points)
         return self.observations.layout.dataset(self.misfit(inputs).implausibility, "point")
 
-    def misfit(self, inputs: Array) -> Misfit:
-        """The parts of (7.2) at ``inputs`` (points, inputs)."""
-        return self._compare(inputs, self.predictor.predict_array(inputs, self.outputs))
+    def multivariate_implausibility(self, points: Points) -> xr.DataArray:
+        """D' V^-1 d at each point, for the misses d and their whole covariance V.
 
-    def _compare(
-        self, inputs: Array, prediction: Moments, targets: Index | slice = slice(None)
-    ) -> Misfit:
-        reality = self.discrepancy.apply(self.predictor.space.columns(inputs), prediction)
-        lower, upper = self.observations.lower[targets], self.observations.upper[targets]
-        distance = np.maximum(lower - reality.means, reality.means - upper).clip(0)
-        tolerance = self._tolerance(reality, targets)
-        # A failed run, or an output that does not exist, matches nothing.
-        missing = np.isnan(distance + tolerance)
-        return Misfit(
-            np.where(missing, np.inf, distance),
-            np.where(missing, 1.0, tolerance),
-            np.where(missing, 0.0, np.sqrt(reality.reducible)),
+        At the right input it is chi-square, with a degree of freedom for each observed value.
+        """
+        inputs = self.predictor.space.array(points)
+        return xr.DataArray(
+            multivariate(self._reality(inputs), self.observations) ** 2, dims="point"
         )
 
-    def _tolerance(self, reality: Moments, targets: Index | slice) -> Array:
-        error = self.observations.moments.variances[:, targets]
-        return np.asarray(np.sqrt((reality.variances - reality.reducible).clip(0) + error))
+    def misfit(self, inputs: Array, prediction: Moments | None = None) -> Misfit:
+        """The parts of (7.2) at ``inputs`` (points, inputs), or for another prediction there."""
+        return Misfit.of(self._reality(inputs, prediction), self.observations)
 
-    def _scores(self, misfit: Misfit) -> Array:
+    def misfit_of(self, runs: Runs) -> Misfit:
+        """The same for some runs' own outputs, which needs no emulator."""
+        return self.misfit(
+            runs.input_array, Moments.exact(self.outputs, runs.select(self.outputs).output_array)
+        )
+
+    def _reality(self, inputs: Array, prediction: Moments | None = None) -> Moments:
+        prediction = prediction or self.predictor.predict_array(inputs, self.outputs)
+        return self.discrepancy.apply(self.predictor.space.columns(inputs), prediction)
+
+    def target_scores(self, misfit: Misfit) -> Array:
+        """Each target's score under this wave's rule, (points, targets): it passes up to one."""
         return (misfit.guarded() if self.rule == "guarded" else misfit.implausibility) / self.cutoff
 
     def in_chunks(self, count: int) -> Iterator[slice]:
         """Slices of ``count`` points, each small enough to predict at once."""
-        return chunks(count, np.clip(WORKING_VALUES // len(self.predictor.layout), 64, 2**15))
+        outputs = self.outputs if self.predictor.separable else self.predictor.layout
+        return chunks(count, min(max(WORKING_VALUES // len(outputs), 64), 2**15))
 
     def score(self, inputs: Array) -> Array:
         """How far each point is from being kept: the wave keeps scores up to one."""
         scores = np.empty(len(inputs))
         for part in self.in_chunks(len(inputs)):
-            scores[part] = self._scores(self.misfit(inputs[part])).max(axis=1)
+            scores[part] = np.where(self._absent(inputs[part]), np.inf, self.judge(inputs[part]))
         return scores
 
+    def _absent(self, inputs: Array) -> Mask:
+        """Where the runs show that the simulator fails, or lacks observed outputs."""
+        return np.asarray(
+            self.predictor.absent(inputs, self.outputs, surely=True).sum(axis=1) >= self.nth
+        )
+
+    def judge(self, inputs: Array, prediction: Moments | None = None) -> Array:
+        """As :meth:`score` for a few points, or for another prediction there."""
+        reality = self._reality(inputs, prediction)
+        misfit = Misfit.of(reality, self.observations)
+        each = self.target_scores(misfit)
+        if not self.multivariate:
+            return np.partition(each, -self.nth, axis=1)[:, -self.nth]
+        joint = multivariate(reality, self.observations) / self._joint_cutoff
+        values = self.observations.lower == self.observations.upper
+        if self.rule == "guarded" and values.any():
+            # With one target, dividing by this gives exactly the guarded rule's region.
+            share = divide(misfit.emulator_sd, np.hypot(misfit.emulator_sd, misfit.tolerance))
+            share = (share[:, values] ** 2).mean(axis=1)
+            joint /= np.sqrt(1 - share) + GUARD / self.cutoff * np.sqrt(share)
+        return np.asarray(np.maximum(joint, each[:, ~values].max(axis=1, initial=0)))
+
+    @cached_property
+    def _joint_cutoff(self) -> float:
+        return multivariate_cutoff(
+            self.cutoff, int((self.observations.lower == self.observations.upper).sum())
+        )
+
     def within(self, inputs: Array, level: float = 1.0) -> Mask:
-        """``score(inputs) <= level``, leaving each point at the first target that it fails."""
+        """``score(inputs) <= level``, leaving each point as soon as it has failed."""
         kept = np.zeros(len(inputs), bool)
         for part in self.in_chunks(len(inputs)):
-            kept[part][self._survivors(inputs[part], level)] = True
+            alive = self._survivors(inputs[part], level)
+            kept[part][alive] = ~self._absent(inputs[part][alive])
         return kept
 
     def _survivors(self, inputs: Array, level: float) -> Index:
         alive, whole = np.arange(len(inputs)), None
-        if self.predictor.separable:
-            alive = self._screen(inputs, alive, level * self.cutoff)
-        else:
+        if not self.predictor.separable:
             whole = self.predictor.predict_array(inputs, self.outputs)
+        if self.multivariate:
+            # The joint distance is at least each target's own, so one far miss settles it.
+            limit = level * self._joint_cutoff * np.hypot(1, GUARD / self.cutoff)
+            alive = alive if whole else self._screen(inputs, limit)
+            scores = self.judge(inputs[alive], whole and whole.at(alive))
+            return alive[scores <= level]
+        alive = alive if whole else self._screen(inputs, level * self.cutoff)
+        misses = np.zeros(len(inputs), int)
         for targets in self._groups:
             if not alive.size:
                 break
-            if whole is None:
-                prediction = self.predictor.predict_array(inputs[alive], self.outputs.take(targets))
-            else:
+            if whole:
                 prediction = whole.take(targets).at(alive)
-            alive = alive[
-                self._scores(self._compare(inputs[alive], prediction, targets)).max(axis=1) <= level
-            ]
+            else:
+                prediction = self.predictor.predict_array(inputs[alive], self.outputs.take(targets))
+            misfit = Misfit.of(self._reality(inputs[alive], prediction), self.observations, targets)
+            misses[alive] += (self.target_scores(misfit) > level).sum(axis=1)
+            alive = alive[misses[alive] < self.nth]
         return alive
 
-    def _screen(self, inputs: Array, alive: Index, limit: float) -> Index:
-        """Drop points that fail even with the emulators' envelopes, for as long as that pays."""
+    def _screen(self, inputs: Array, limit: float) -> Index:
+        """The points that do not fail even with the emulators' envelopes, tried while that pays."""
+        alive, misses = np.arange(len(inputs)), np.zeros(len(inputs), int)
         for targets in self._groups:
             envelope = self.predictor.envelope(inputs[alive], self.outputs.take(targets))
-            rough = self._compare(inputs[alive], envelope, targets)
-            undecided = rough.guarded(max(limit, GUARD)).max(axis=1) <= limit
-            alive = alive[undecided]
-            if not alive.size or undecided.mean() > 0.8:
+            rough = Misfit.of(self._reality(inputs[alive], envelope), self.observations, targets)
+            failed = (rough.guarded(max(limit, GUARD)) > limit).sum(axis=1)
+            misses[alive] += failed
+            alive = alive[misses[alive] < self.nth]
+            if not alive.size or np.mean(failed > 0) < 0.2:
                 break
         return alive
 
     @cached_property
     def _groups(self) -> list[Index]:
         """The targets in groups of doubling size, those that cut most first."""
-        count = len(self.observations)
-        cuts = self._scores(self.misfit(self.predictor.runs.input_array[-256:])) > 1
-        order, leaders = np.argsort(-cuts.sum(axis=0), kind="stable"), []
-        while cuts.any():
-            leaders.append(cuts.sum(axis=0).argmax())
-            cuts = cuts[~cuts[:, leaders[-1]]]
-        order = np.array(list(dict.fromkeys([*leaders, *order])))
-        return np.split(order, 2 ** np.arange((count - 1).bit_length()))
+        cuts = self.target_scores(self.misfit(self.predictor.runs.input_array[-256:])) > 1
+        order = np.array(
+            list(
+                dict.fromkeys([*greedy_cover(cuts), *np.argsort(-cuts.sum(axis=0), kind="stable")])
+            )
+        )
+        return np.split(order, 2 ** np.arange((len(order) - 1).bit_length()))
 
     def bolder_than(self, discrepancy: Discrepancy, inputs: Array) -> bool:
         """Whether ``discrepancy`` allows, at any of ``inputs``, a miss that this wave does not."""
-        prediction = self.predictor.predict_array(inputs, self.outputs)
-        prediction = Moments.exact(self.outputs, prediction.means)
-        columns = self.predictor.space.columns(inputs)
-        assumed, found = (
-            each.apply(columns, prediction) for each in (self.discrepancy, discrepancy)
+        exact = Moments.exact(
+            self.outputs, self.predictor.predict_array(inputs, self.outputs).means
         )
+        assumed = self._reality(inputs, exact)
+        found = discrepancy.apply(self.predictor.space.columns(inputs), exact)
         allowed, needed = (
-            self.cutoff * self._tolerance(each, slice(None)) for each in (assumed, found)
+            self.cutoff * Misfit.of(each, self.observations).tolerance for each in (assumed, found)
         )
         return bool((np.abs(found.means - assumed.means) + needed > allowed * (1 + 1e-9)).any())
+
+
+def check_measure(targets: int, nth: int, joint: bool) -> None:
+    """Refuse a way of combining implausibilities that ``targets`` targets do not allow."""
+    if nth > targets:
+        raise InputError(f"nth={nth} would forgive every miss, since there are {targets} targets.")
+    if joint and nth > 1:
+        raise InputError("A match is either multivariate or by its nth-largest miss, not both.")
+    if joint and targets > MOST_JOINT_TARGETS:
+        raise InputError(
+            f"A multivariate match takes at most {MOST_JOINT_TARGETS} targets, not {targets}."
+        )
+
+
+def greedy_cover(cuts: Mask) -> list[int]:
+    """Columns of ``cuts`` (points, targets), each cutting most of what those before it leave."""
+    chosen = []
+    while cuts.any():
+        chosen.append(int(cuts.sum(axis=0).argmax()))
+        cuts = cuts[~cuts[:, chosen[-1]]]
+    return chosen

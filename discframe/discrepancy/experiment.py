@@ -1,44 +1,21 @@
 """Internal discrepancy experiments and their summaries: steps 1 to 4 and 6 of section 3(b)."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from attrs import frozen
-from scipy import special
 
-from discframe.core.arrays import Array, Index, divide, group_rows
+from discframe.core.arrays import Array, Index, Mask, divide, group_rows, split_rows
 from discframe.core.covariance import LowRankCorrelation
 from discframe.core.derived import DerivedOutput
 from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
+from discframe.core.summary import Summary, column_means
 
 _ROUNDING = 1e-13  # changes below this share of an output are the arithmetic's, not the model's
-
-
-class Summary(NamedTuple):
-    """The statistics of an experiment, each (inputs, outputs). NaN with fewer than two draws."""
-
-    draws: Array  # that have the output
-    shift: Array  # mu_I = -B
-    shift_noise: Array  # the sampling variance of ``shift``
-    variance: Array  # V
-    freedom: Array  # that of a chi-square as variable as ``variance``
-
-    @property
-    def log_sd(self) -> Array:
-        """An unbiased estimate of log sigma_I; NaN where the variance is zero."""
-        half = self.freedom / 2
-        logged = np.log(np.where(self.variance > 0, self.variance, np.nan))
-        return np.asarray((logged - special.digamma(half) + np.log(half)) / 2)
-
-    @property
-    def log_sd_noise(self) -> Array:
-        """The sampling variance of ``log_sd``: about (kurtosis - 1) / 4k."""
-        return np.asarray(special.polygamma(1, self.freedom / 2) / 4)
 
 
 @frozen(eq=False, repr=False)
@@ -47,8 +24,8 @@ class Experiment:
 
     Args:
         perturbed: Several runs at each input.
-        unperturbed: A run at each of those inputs. For a stochastic simulator, a run with the
-            same inputs and seed as each perturbed one, so that its own noise can be taken out.
+        unperturbed: A run at each of those inputs. A stochastic simulator needs several, so that
+            its own noise can be taken out; best are ones with the perturbed runs' seeds.
     """
 
     perturbed: Runs
@@ -65,7 +42,7 @@ class Experiment:
     @cached_property
     def _groups(self) -> tuple[Array, list[Index]]:
         inputs, group = group_rows(self.perturbed.input_array)
-        return inputs, np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+        return inputs, split_rows(group)
 
     @property
     def input_array(self) -> Array:
@@ -86,51 +63,113 @@ class Experiment:
         return Experiment(self.perturbed.derive(*outputs), self.unperturbed.derive(*outputs))
 
     @cached_property
-    def _partners(self) -> Index:
-        """The unperturbed run for each perturbed one."""
-        rows = self.unperturbed.find(self.perturbed.inputs, seeds=self.perturbed.seeds)
-        if (rows < 0).any():
-            first = zip(
-                self.perturbed.space, self.perturbed.input_array[rows.argmin()], strict=True
+    def _partners(self) -> list[Index]:
+        """At each input, an unperturbed run for each perturbed one: that of its seed, if any."""
+        paired = self.unperturbed.find(self.perturbed.inputs, seeds=self.perturbed.seeds)
+        candidates = self.perturbed.space.array(self.unperturbed.inputs)
+        partners, least = [], 1 + self.unperturbed.stochastic
+        for x, rows in zip(*self._groups, strict=True):
+            here = np.flatnonzero((candidates == x).all(axis=1))
+            if len(here) < least:
+                where = listing(
+                    f"{name}={value:g}" for name, value in zip(self.perturbed.space, x, strict=True)
+                )
+                raise InputError(
+                    f"The perturbed runs at {where} need {least} unperturbed at exactly the same "
+                    f"inputs to compare with, and have {len(here)}."
+                )
+            partners.append(
+                paired[rows] if (paired[rows] >= 0).all() else np.resize(here, len(rows))
             )
-            raise InputError(
-                f"A perturbed run at {listing(f'{name}={value:g}' for name, value in first)} has "
-                "no unperturbed run at exactly the same inputs to compare it with."
-            )
-        return rows
+        return partners
 
     @cached_property
     def _baseline(self) -> Array:
         return self.unperturbed.usable_array[:, self.unperturbed.layout.locate(self.layout)]
 
-    def _changes(self, rows: Index) -> tuple[Array, Array]:
-        """f(x, d) - f(x), and f(x), for some perturbed runs."""
-        baseline = self._baseline[self._partners[rows]]
-        change = self.perturbed.usable_array[rows] - baseline
-        return np.where(np.abs(change) <= _ROUNDING * np.abs(baseline), 0.0, change), baseline
+    def _changes(self, point: int) -> Array:
+        """D = f(x, d) - f(x) for each draw at one input, (draws, outputs)."""
+        baseline = self._baseline[self._partners[point]]
+        change = self.perturbed.usable_array[self._groups[1][point]] - baseline
+        return np.where(np.abs(change) <= _ROUNDING * np.abs(baseline), 0.0, change)
+
+    def _deviations(self, point: int) -> tuple[Array, Array]:
+        """The draws of D about their mean, and those of the simulator's own noise."""
+        change, partners = self._changes(point), self._partners[point]
+        noise = np.where(np.isnan(change), np.nan, self._baseline[partners])
+        change, noise = change - column_means(change), noise - column_means(noise)
+        return change, noise * self.unperturbed.stochastic
+
+    @cached_property
+    def _parted(self) -> Mask:
+        """For each output, whether the simulator's noise fails to cancel from D.
+
+        Var f(x, d) - Var f(x) = Var D + 2 Cov(D, f(x)). Paired seeds make that covariance zero,
+        unless the perturbation makes the random paths part.
+        """
+        if not self.unperturbed.stochastic:
+            return np.zeros(len(self.layout), bool)
+        products = np.vstack(
+            [np.prod(self._deviations(point), axis=0) for point in range(len(self.input_array))]
+        )
+        return np.asarray(
+            np.abs(np.nansum(products, axis=0)) > 2 * np.sqrt(np.nansum(products**2, axis=0))
+        )
 
     @cached_property
     def summary(self) -> Summary:
-        """(3.1) and (3.2) at each input, with their sampling errors."""
-        each = [
-            _summarise(*self._changes(rows), self.perturbed.stochastic) for rows in self._groups[1]
-        ]
-        draws, shift, shift_noise, variance, kurtosis = np.stack(each, axis=1)
-        # One input's kurtosis is too noisy to use alone, so each leans on the others'.
-        known = np.isfinite(kurtosis)
-        weight = np.where(known, draws, 0)
-        typical = (np.nansum(weight * kurtosis, axis=0) + 3 * 10) / (weight.sum(axis=0) + 10)
-        kurtosis = (weight * np.nan_to_num(kurtosis) + 200 * typical) / (weight + 200)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            relative_variance = (np.maximum(kurtosis, 1.05) - (draws - 3) / (draws - 1)) / draws
-        return Summary(
-            draws, shift, shift_noise, variance, np.where(draws > 1, 2 / relative_variance, np.nan)
+        """The mean -B (3.1) and variance V (3.2) at each input, with their sampling errors."""
+        summary = Summary.of(map(self._changes, range(len(self.input_array))))
+        summary = summary._replace(mean=np.where(summary.draws > 1, summary.mean, np.nan))
+        return self._without_noise(summary) if self._parted.any() else summary
+
+    def _without_noise(self, summary: Summary) -> Summary:
+        each = []
+        for point, partners in enumerate(self._partners):
+            change, noise = self._deviations(point)
+            draws, replicates = summary.draws[point].clip(2), max(len(set(partners)), 2)
+            own = column_means(noise**2) * replicates / (replicates - 1)
+            variance = column_means((change + noise) ** 2) * draws / (draws - 1) - own
+            reuse = 1 / replicates - 1 / len(partners)  # what sharing replicates adds to errors
+            squares = (change + noise) ** 2 - noise**2
+            error = (
+                column_means((squares - column_means(squares)) ** 2) / draws + 2 * own**2 * reuse
+            )
+            each.append([variance, error, own * reuse])
+        variance, error, shared = np.stack(each, axis=1)
+        # A difference of variances is noisy, so each input's is drawn towards their average.
+        average = column_means(variance)
+        between = (column_means((variance - average) ** 2) - column_means(error)).clip(0)
+        kept = divide(between, between + error)
+        error = kept * error + (1 - kept) ** 2 * column_means(error) / len(variance)
+        variance = np.maximum(average + kept * (variance - average), 0.5 * np.sqrt(error))
+        return summary._replace(
+            mean_noise=summary.mean_noise + shared * self._parted,
+            variance=np.where(self._parted, variance, summary.variance),
+            freedom=np.where(
+                self._parted, divide(2 * variance**2, error).clip(20, 1e6), summary.freedom
+            ),
         )
+
+    @cached_property
+    def shared(self) -> Array:
+        """For each output, the share of the sampling error that all inputs have in common.
+
+        It is near zero unless the same draws were used at every input, in the same order.
+        """
+        inputs = len(self.input_array)
+        if inputs < 2 or len({len(rows) for rows in self._groups[1]}) > 1:
+            return np.zeros(len(self.layout))
+        total = np.zeros((len(self._groups[1][0]), len(self.layout)))
+        for point in range(inputs):
+            deviation = np.nan_to_num(self._deviations(point)[0])
+            total += divide(deviation, np.linalg.norm(deviation, axis=0))
+        return np.asarray(((total**2).sum(axis=0) - inputs) / (inputs * (inputs - 1))).clip(0, 1)
 
     @property
     def bias(self) -> xr.Dataset:
         """B of (3.1): the unperturbed output minus the mean of the perturbed ones."""
-        return self.layout.dataset(-self.summary.shift, "point")
+        return self.layout.dataset(-self.summary.mean, "point")
 
     @property
     def variance(self) -> xr.Dataset:
@@ -149,49 +188,35 @@ class Experiment:
         return xr.DataArray(counts, dims="point", name="failures")
 
     @cached_property
+    def lost_array(self) -> Array:
+        """How many perturbed runs lack a derived output that f(x) has, (inputs, outputs)."""
+        lost = np.isnan(self.perturbed.output_array) & ~self.perturbed.failed[:, None]
+        pairs = zip(self._groups[1], self._partners, strict=True)
+        return np.array(
+            [(lost[rows] & ~np.isnan(self._baseline[own])).sum(axis=0) for rows, own in pairs],
+            float,
+        )
+
+    @property
+    def lost(self) -> xr.Dataset:
+        """The same, labelled. As when a peak leaves the window, the summaries leave them out."""
+        return self.layout.dataset(self.lost_array, "point")
+
+    @cached_property
     def correlation(self) -> LowRankCorrelation:
         """The correlation between all outputs, pooled over the inputs."""
-        standardised = np.empty(self.perturbed.output_array.shape)
-        for point, rows in enumerate(self._groups[1]):
-            deviation = np.nan_to_num(self._changes(rows)[0] - self.summary.shift[point])
-            deviation *= self.summary.variance[point] > 0
-            standardised[rows] = divide(deviation, np.sqrt((deviation**2).mean(axis=0)))
-        return LowRankCorrelation.estimate(standardised)
+        totals, noises = [], []
+        for point, sd in enumerate(np.sqrt(self.summary.variance)):
+            change, noise = self._deviations(point)
+            scale = np.where(sd > 0, divide(1, sd), 0)
+            totals.append((change + noise * self._parted) * scale)
+            if self._parted.any():
+                noises.append(noise * self._parted * scale)
+        return LowRankCorrelation.estimate(np.vstack(totals), np.vstack(noises) if noises else None)
 
     def moments(self) -> Moments:
         """The measured discrepancy at each input: mean -B, variance V and the correlation."""
         summary = self.summary
-        return Moments.exact(self.layout, summary.shift).plus(
+        return Moments.exact(self.layout, summary.mean).plus(
             0, np.sqrt(summary.variance), self.correlation
         )
-
-
-def _summarise(change: Array, baseline: Array, stochastic: bool) -> Array:
-    """The draws, mean, its variance, variance and kurtosis of ``change`` (draws, outputs)."""
-    present = np.isfinite(change)
-    draws = present.sum(axis=0)
-    usable = np.where(draws > 1, draws, np.nan)
-
-    def centred(values: Array) -> Array:
-        return np.where(present, values - np.where(present, values, 0).sum(axis=0) / usable, 0)
-
-    mean, deviation = np.nansum(change, axis=0) / usable, centred(change)
-    size = np.abs(np.nan_to_num(baseline)).max(axis=0) + np.abs(mean)
-    deviation = np.where(np.abs(deviation).max(axis=0) <= _ROUNDING * size, 0, deviation)
-    squares = deviation**2
-    mean_noise = squares.sum(axis=0) / (usable - 1) / usable
-    if stochastic:
-        # Var f(x, d) - Var f(x) = Var D + 2 Cov(D, f(x)) for the change D. Paired seeds make
-        # the covariance zero unless the perturbation makes the random paths part.
-        cross = deviation * centred(baseline)
-        parted = np.abs(cross.sum(axis=0)) > 3 * np.linalg.norm(centred(cross), axis=0)
-        squares = squares + 2 * cross * parted
-    variance = squares.sum(axis=0) / (usable - 1)
-    if stochastic:  # a difference of variances may come out below what it can resolve
-        variance = np.maximum(variance, 0.5 * np.linalg.norm(centred(squares), axis=0) / usable)
-    scaled = divide(centred(squares), variance)
-    kurtosis = np.where(
-        variance > 0, 1 + (scaled**2).sum(axis=0) * usable / (usable - 1) ** 2, np.nan
-    )
-    # Small samples understate kurtosis; this undoes that for Gaussian draws.
-    return np.array([draws, mean, mean_noise, variance, kurtosis * (usable + 1) / (usable - 1)])

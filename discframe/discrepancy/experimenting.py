@@ -1,11 +1,13 @@
 """Making a study's perturbed runs, and reading them back as experiments."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
 
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError, SimulatorError
+from discframe.core.errors import InputError, SimulatorError, listing
+from discframe.core.layout import Layout
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
@@ -34,6 +36,11 @@ def perturb(
     """
     study, simulator = study.simulate(inputs), study.simulator
     assert simulator is not None
+    if not simulator.stochastic:
+        # With no unperturbed run to compare with, perturbed ones would be wasted.
+        inputs = inputs[~study.runs.failed[study.runs.find(inputs)]]
+        if not len(inputs):
+            return study
     # Each input has draws of its own, so sampling errors average out over the inputs.
     each = [source.sample(simulator, draws, derive_seed(study.seed, name, x)) for x in inputs]
     plans = {name: {key: np.concatenate([drawn[key] for drawn in each]) for key in each[0]}}
@@ -47,7 +54,12 @@ def perturb(
             if runs and runs.settings.keys() == changes.keys()
         ]
         known = Runs.join([study.runs.take(slice(0)), *held])
-        made = simulator.run(inputs.repeat(draws, axis=0), changes, seed=study.seed, earlier=known)
+        if not experiments and not held:
+            _require_repeatable(study, inputs[:1])
+        with study.replace(experiments=experiments).kept_on_error():
+            made = simulator.run(
+                inputs.repeat(draws, axis=0), changes, seed=study.seed, earlier=known
+            )
         experiments[key] = (
             Runs.join([experiments[key], experiments[key].lacking(made)])
             if key in experiments
@@ -58,6 +70,21 @@ def perturb(
             f"Every run that perturbs {source.label} failed. {commonest_failure(experiments[name])}"
         )
     return study.replace(experiments=experiments)
+
+
+def _require_repeatable(study: Study, inputs: Array) -> None:
+    """Repeat one run, since unannounced randomness would be measured as discrepancy."""
+    if study.simulator is None or study.simulator.stochastic:
+        return
+    again = study.simulator.run(inputs)
+    first = study.runs.take(study.runs.find(inputs)).select(study.runs.simulated).output_array
+    if not again.failed[0] and not np.allclose(
+        again.select(study.runs.simulated).output_array, first, 1e-6, 1e-9 * np.abs(first).max()
+    ):
+        raise SimulatorError(
+            "Two runs at the same inputs gave different outputs. A stochastic simulator must take "
+            "its randomness from a seed: give the function an argument seed or rng."
+        )
 
 
 def experiment_of(study: Study, name: str = TOGETHER) -> Experiment:
@@ -79,3 +106,23 @@ def internal_of(study: Study) -> InternalDiscrepancy:
     if not isinstance(internal, InternalDiscrepancy):
         raise InputError("This study has no internal discrepancy: run a DiscrepancyAssessment.")
     return internal
+
+
+def note_lost_outputs(study: Study, outputs: Layout) -> Study:
+    """Warn if perturbed runs lack any of ``outputs``, since they are not missing at random."""
+    internal = getattr(study.discrepancy, "internal", None)
+    if internal is None:
+        return study
+    experiment = internal.experiment
+    lost = experiment.lost_array.sum(axis=0)[experiment.layout.locate(outputs)] / len(
+        experiment.perturbed
+    )
+    if not lost.any():
+        return study
+    shares = (
+        f"{outputs.labels[at]} ({100 * lost[at]:.2g}%)" for at in np.argsort(-lost) if lost[at]
+    )
+    return study.noting(
+        f"Some perturbed runs lack {listing(shares, 4)}, so its discrepancy may be understated.",
+        level=logging.WARNING,
+    )

@@ -49,6 +49,10 @@ class ExternalDiscrepancy(Discrepancy):
                     raise InputError(
                         f"The discrepancy's {name} is negative: {np.nanmin(values):g}."
                     )
+                if name == "relative_sd" and (np.asarray(values) >= 5).any():
+                    raise InputError(
+                        "relative_sd is a share, not a percentage: write 0.15 for 15%."
+                    )
 
     def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
         """Scale the prediction, and add the error."""

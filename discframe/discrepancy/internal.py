@@ -17,16 +17,17 @@ from discframe.core.errors import InputError, instance, one_of
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
+from discframe.core.presence import Presence
 from discframe.core.runs import Runs
 from discframe.core.simulator import Simulator
 from discframe.core.space import Points
+from discframe.core.summary import column_means, limit_log_sd
 from discframe.discrepancy.experiment import Experiment
 from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
 
 Form = Literal["auto", "average", "emulate"]
 
 SIGNIFICANCE = 0.05
-_EXTRAPOLATION = np.log(3)  # how far an emulated sd may go beyond those that were measured
 
 
 @frozen(eq=False)
@@ -36,6 +37,7 @@ class _Statistic:
     experiment: Experiment
     values: Array  # (inputs, outputs); NaN where it was not measured
     noise: Array
+    shared: Array  # (outputs,): the share of ``noise`` that all inputs have in common
     emulator: Emulator
     form: Form
 
@@ -44,8 +46,7 @@ class _Statistic:
         return np.asarray(np.isfinite(self.values).sum(axis=0))
 
     def _average(self, values: Array) -> Array:
-        total = np.where(np.isfinite(self.values), values, 0).sum(axis=0)
-        return np.asarray(total / np.where(self._count, self._count, np.nan))
+        return column_means(np.where(np.isfinite(self.values), values, np.nan))
 
     @cached_property
     def _spread(self) -> Array:
@@ -103,7 +104,12 @@ class _Statistic:
                 inputs, self.experiment.layout.take(columns[emulated])
             )
             mean[:, emulated], variance[:, emulated] = predicted.means, predicted.variances
-        return mean, variance
+        return mean, variance + self._common[columns]
+
+    @cached_property
+    def _common(self) -> Array:
+        """The sampling variance that no number of inputs averages away."""
+        return self.shared * np.nan_to_num(self._average(self.noise))
 
 
 @frozen(eq=False, repr=False)
@@ -132,24 +138,30 @@ class InternalDiscrepancy(Discrepancy):
     def _shift(self) -> _Statistic:
         summary = self.experiment.summary
         # A variance from few draws may be far too small by chance, so lean on the other inputs'.
-        own, freedom = summary.shift_noise, summary.draws - 1
+        own, freedom = summary.mean_noise, summary.draws - 1
         typical = np.exp(2 * self._log_sd.pooled[0]) / np.maximum(summary.draws, 1)
         noise = np.where(own > 0, (freedom * own + 4 * np.nan_to_num(typical)) / (freedom + 4), own)
-        return _Statistic(self.experiment, summary.shift, noise, self.emulator, self.form)
+        return _Statistic(
+            self.experiment, summary.mean, noise, self.experiment.shared, self.emulator, self.form
+        )
 
     @cached_property
     def _log_sd(self) -> _Statistic:
         summary = self.experiment.summary
         return _Statistic(
-            self.experiment, summary.log_sd, summary.log_sd_noise, self.emulator, self.form
+            self.experiment,
+            summary.log_sd,
+            summary.log_sd_noise,
+            self.experiment.shared**2,
+            self.emulator,
+            self.form,
         )
 
     @cached_property
-    def _log_sd_limits(self) -> Array:
-        log_sd = self._log_sd.values
-        return np.array(
-            [np.fmin.reduce(log_sd) - _EXTRAPOLATION, np.fmax.reduce(log_sd) + _EXTRAPOLATION]
-        )
+    def _moves(self) -> Presence:
+        """Where the sd is not exactly zero, which no log sd can express."""
+        unit = self.experiment.perturbed.space.to_unit(self.experiment.input_array)
+        return Presence(unit, self.experiment.summary.variance != 0)
 
     @property
     def variation(self) -> xr.Dataset:
@@ -172,7 +184,9 @@ class InternalDiscrepancy(Discrepancy):
         columns = self._columns(prediction.layout)
         shift, shift_variance = self._shift.predict(points, columns)
         log_sd, log_sd_variance = self._log_sd.predict(points, columns)
-        sd = np.exp(np.clip(log_sd + log_sd_variance, *self._log_sd_limits[:, columns]))
+        sd = np.exp(limit_log_sd(log_sd + log_sd_variance, self._log_sd.values[:, columns]))
+        unit = self.experiment.perturbed.space.to_unit(points)
+        sd[self._moves.absent(unit, columns, surely=True)] = 0
         # An output that no perturbation ever moved has no log sd. The bias is measured from
         # the same draws as eps, so its error shares their correlation.
         total = np.sqrt(np.nan_to_num(sd) ** 2 + shift_variance)

@@ -14,7 +14,7 @@ from discframe.core.perturbation import Perturbation
 
 
 def _distribution(_: object, __: object, value: Any) -> None:
-    if not hasattr(value, "rvs"):
+    if callable(value) or not hasattr(value, "rvs"):
         raise InputError(
             f"Expected a frozen scipy.stats distribution, such as stats.norm(9, 1), not {value!r}."
         )

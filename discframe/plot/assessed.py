@@ -47,7 +47,7 @@ def total_sd(experiment: Experiment, external: Discrepancy | None, outputs: Layo
 
     The study's own discrepancy would say much the same, but must fit two emulators an output.
     """
-    shift = experiment.summary.shift[:, experiment.layout.locate(outputs)]
+    shift = experiment.summary.mean[:, experiment.layout.locate(outputs)]
     moments = simulated(experiment, outputs).plus(shift, measured_sd(experiment, outputs))
     if external is not None:
         moments = external.apply(_inputs(experiment), moments)

@@ -92,15 +92,15 @@ def discrepancy_by_input(study: Study, *, outputs: Outputs = None) -> Figure:
     """
     experiment = experiment_in(study)
     summary, cells = experiment.summary, experiment.layout.cells
-    measured = {"sd of ": np.sqrt(summary.variance), "bias of ": -summary.shift}
+    measured = {"sd of ": np.sqrt(summary.variance), "bias of ": -summary.mean}
     panels = Panels(experiment.layout.select(outputs), tuple(measured))
-    rows = panels.sheet.thin(len(summary.shift), marks.most_curves(panels), "assessed inputs")
+    rows = panels.sheet.thin(len(summary.mean), marks.most_curves(panels), "assessed inputs")
     for quantity, values in measured.items():
         for panel in panels.of(quantity):
             panel.axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
             marks.curves(panel, cells, values[rows], BLUE, width=0.6, alpha=opacity(len(rows)))
             marks.curves(panel, cells, values[:1], ORANGE, width=1.8)
-    panels.sheet.key(f"assessed inputs ({len(summary.shift):,})", color=BLUE)
+    panels.sheet.key(f"assessed inputs ({len(summary.mean):,})", color=BLUE)
     panels.sheet.key("test point", color=ORANGE, linewidth=1.8)
     if failed := experiment.perturbed.failed.sum():
         panels.sheet.note(f"Failed perturbed runs ({failed:,}) are left out.")

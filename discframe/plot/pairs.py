@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from discframe.core.arrays import Array, Index
 from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout, Outputs
+from discframe.core.measured import Values
 from discframe.core.moments import Moments
-from discframe.core.observations import Observations, Values
+from discframe.core.observations import Observations
 from discframe.plot.marks import BARS, error_bars
 from discframe.plot.sheet import Sheet
 from discframe.plot.style import INK, PROBABILITY, REACH, plain, with_units

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from discframe.core.errors import InputError, require_count
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
-from discframe.core.observations import Observations, Values
+from discframe.core.measured import Values
+from discframe.core.observations import Observations
 from discframe.core.study import Study
 from discframe.core.update import adjust
 from discframe.plot import marks

@@ -179,3 +179,12 @@ def test_mistakes_are_found_before_any_run():
         StateNoise("z", 1).sample(simulator, 1)
     with pytest.raises(SimulatorError, match="2 rates"):
         ODESimulator(lambda t, y, rate: [rate], RATE, {"a": 1, "b": 1}, TIMES).run({"rate": [1]})
+
+
+def test_rates_that_mix_runs_are_refused():
+    def epidemic(time, state, rate):
+        new = rate * state[0] * state[1] / np.sum(state)
+        return -new, new
+
+    with pytest.raises(SimulatorError, match="mixes different runs"):
+        ODESimulator(epidemic, RATE, {"s": 99, "i": 1}, TIMES).run({"rate": [1]})

@@ -10,6 +10,7 @@ from discframe import (
     HistoryMatch,
     Observations,
     ParameterSpace,
+    Peak,
     Perturbation,
     Pipeline,
     SimulatorError,
@@ -121,9 +122,33 @@ def test_failed_perturbed_runs_are_counted_at_each_input(caplog):
     study = DiscrepancyAssessment(
         [FixedParameter("shift", stats.norm(-1, 1))], inputs={"x": [0.2, 0.8]}, draws=400
     )
-    with pytest.raises(SimulatorError, match="No input has an unperturbed run"):
+    with pytest.raises(SimulatorError, match="The run at every input failed"):
         DiscrepancyAssessment(study.perturbations, inputs={"x": [0.8]}).run(start)
     start = Study(FunctionSimulator(lambda x, shift=-1.0: model(x, shift), start.space))
     failures = study.run(start).discrepancy.internal.experiment.failures
     assert failures.values.tolist() == [0, pytest.approx(400 * 0.159, abs=25)]
     assert "failed, at 1 inputs" in caplog.text
+
+
+def test_lost_peaks_and_idle_sources_are_reported(caplog):
+    time = np.linspace(0, 1, 21)
+    simulator = FunctionSimulator(
+        lambda x, shift=0.0, unused=0.0: {"y": -((time - x - shift) ** 2)},
+        ParameterSpace({"x": (0, 1)}),
+        coords={"time": time},
+    )
+    both = [FixedParameter(name, stats.norm(0, 0.2)) for name in ("shift", "unused")]
+    study = DiscrepancyAssessment(both, inputs={"x": [0.9]}).run(
+        Study(simulator, derived=[Peak("y")])
+    )
+    lost = study.discrepancy.internal.experiment.lost["y_peak_time"].item()
+    assert lost == pytest.approx(200 * stats.norm.sf(0.075 / 0.2), abs=25)
+    assert "lack y_peak_time" in caplog.text
+    assert "Perturbing unused changed no output" in caplog.text
+
+
+def test_a_later_match_with_its_own_discrepancy_keeps_the_measured_one(decay):
+    study = Pipeline([DiscrepancyAssessment([INITIAL]), CAUTIOUS]).run(
+        Study(decay.simulator(), decay.observed)
+    )
+    assert study.discrepancy.moments({"rate": [0.3]}).mean["mass"][0, 0] > 1.5

@@ -96,13 +96,35 @@ def test_it_works_on_runs_alone_and_carries_emulator_error(decay):
     assert (forecast.sd["mass"] < 5).all()
 
 
-def test_priors_weight_the_inputs():
-    space = ParameterSpace({"a": Parameter(0, 1, prior=stats.beta(2, 6))})
-    simulator = FunctionSimulator(lambda a: {"y": a}, space, vectorised=True, fast=True)
-    forecast = Forecast(inputs=20_000).run(Study(simulator)).forecast
-    assert (float(forecast.mean["y"]), float(forecast.sd["y"])) == pytest.approx(
-        (0.25, stats.beta(2, 6).std()), abs=0.005
+def test_inputs_are_drawn_from_their_priors_within_the_region():
+    space = ParameterSpace(dict.fromkeys("abcd", Parameter(0, 1, prior=stats.norm(0.5, 0.05))))
+    simulator = FunctionSimulator(
+        lambda a, b, c, d: {"a_seen": a, "y": a + b + c + d}, space, vectorised=True, fast=True
     )
+    study = HistoryMatch().run(Study(simulator, Observations.between({"a_seen": 0.5})))
+    forecast, half = Forecast(inputs=2000).run(study).forecast, stats.halfnorm(0.5, 0.05)
+    assert float(forecast.mean["y"]) == pytest.approx(1.5 + half.mean(), abs=0.01)
+    assert float(forecast.sd["y"]) == pytest.approx(np.sqrt(3 * 0.05**2 + half.var()), rel=0.06)
+
+
+@pytest.mark.parametrize("lacking", ["peak", "run"])
+def test_emulators_do_not_invent_what_the_simulator_lacks(lacking):
+    time = np.linspace(0, 1, 21)
+
+    def model(a):
+        return np.nan if lacking == "run" and a > 0.975 else {"y": -((time - a) ** 2)}
+
+    simulator = FunctionSimulator(model, ParameterSpace({"a": (0, 3)}), coords={"time": time})
+    study = Study(simulator, derived=[Peak("y")]).simulate(latin_hypercube(simulator.space, 40))
+    forecast = Forecast("y_peak_time", inputs=1000).run(study).forecast
+    assert float(forecast.mean["y_peak_time"]) == pytest.approx(0.5, abs=0.07)
+    assert float(forecast.missing["y_peak_time"]) == pytest.approx(0.68, abs=0.07)
+    region = (
+        HistoryMatch(budget=0)
+        .run(study.replace(observations=Observations({"y_peak_time": 1.0}, 0.5)))
+        .region
+    )
+    assert region.contains({"a": [0.5, 0.9, 1.5, 2.4]}).tolist() == [True, True, False, False]
 
 
 def test_a_peak_that_some_inputs_lack_is_pooled_over_the_rest():

@@ -64,3 +64,13 @@ def test_deriving_reuses_runs_and_applies_to_later_ones(decay):
 def test_a_bad_derived_output_names_its_cause(decay, output, cause):
     with pytest.raises(InputError, match=cause):
         decay.simulator().run({"rate": [0.5]}).derive(output)
+
+
+def test_a_function_that_raises_for_some_runs_leaves_the_output_missing(decay):
+    first_below = Derived("drained", lambda run: run["time"][run["mass"] < 10][0])
+    study = Study(decay.simulator(), derived=[first_below]).simulate({"rate": [0.2, 0.9]})
+    runs = study.simulate({"rate": [0.1]}).runs
+    np.testing.assert_array_equal(runs.outputs["drained"], [np.nan, 3, np.nan])
+    assert not runs.failed.any()
+    with pytest.raises(InputError, match="'typo' failed for every run: KeyError"):
+        study.derive(Derived("typo", lambda run: run["mas"]))

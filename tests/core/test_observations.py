@@ -151,3 +151,40 @@ def test_outputs_are_selected_by_name_and_label():
     assert layout.columns({"heat": {"time": slice(0.15, None), "site": "b"}}).tolist() == [7, 10]
     with pytest.raises(InputError, match="no site=z"):
         layout.select({"heat": {"site": ["z"]}})
+
+
+SITES = ["west", "east", "north"]
+UNEVEN = {
+    "a": xr.DataArray([1.0, 2, 3], {"site": SITES}),
+    "b": xr.DataArray([4.0, 5], {"site": ["south", "east"]}),
+}
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {"sd": {"a": [3, 1, 2], "b": [5, 4]}},
+        {"covariance": np.diag([9, 1, 4, 25, 16])},
+        {
+            "covariance": {
+                "a": pd.DataFrame(np.diag([4, 1, 9]), SITES[::-1], SITES[::-1]),
+                "b": np.diag([25, 16]),
+            }
+        },
+    ],
+)
+def test_errors_follow_the_order_in_which_each_variable_was_given(errors):
+    sd = Observations(UNEVEN, **errors).sd
+    assert sd["a"].sel(site=SITES).values.tolist() == [3, 1, 2]
+    assert sd["b"].sel(site=["south", "east"]).values.tolist() == [5, 4]
+
+
+def test_a_label_may_repeat_beside_a_variable_with_other_labels():
+    outputs = xr.Dataset(
+        {"a": ("time", [10.0, 20, 30]), "b": ("time", [1.0, 2, 3])}, {"time": [1, 2, 3]}
+    )
+    values = {
+        "a": xr.DataArray([0.0, 0, 0], {"time": [2, 1, 2]}),
+        "b": xr.DataArray([0.0], {"time": [3]}),
+    }
+    assert matched(Observations(values, 1), outputs).tolist() == [20, 10, 20, 3]

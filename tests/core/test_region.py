@@ -65,7 +65,9 @@ def test_separate_parts_are_sampled_in_proportion():
 def test_an_empty_region_is_a_result_that_names_the_missed_target():
     region = region_of(lambda points: 1 + ball(points), 2, 0.3)
     assert region.volume == 0
-    with pytest.raises(EmptyRegionError, match=r"x0=0\.4[45].*misses d \(10 sd\)"):
+    with pytest.raises(
+        EmptyRegionError, match=r"out of reach is d.*x0=0\.4[45].*sd of 0\.318 for d"
+    ):
         region.sample(1)
 
 

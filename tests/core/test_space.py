@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, stats
+from scipy import stats
 from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
@@ -60,18 +60,19 @@ def test_points_are_read_by_name():
 @pytest.mark.parametrize("scale", ["linear", "log"])
 def test_a_prior_is_truncated_to_the_range(scale):
     parameter = Parameter(1, 3, scale, prior=stats.norm(1.5, 1))
-    draws = ParameterSpace({"a": parameter}).sample_prior(5000, seed=1)["a"]
-    assert stats.kstest(draws, stats.truncnorm(-0.5, 1.5, 1.5, 1).cdf).pvalue > 0.001
-    unit = np.linspace(0, 1, 2001)
-    density = np.exp(parameter.log_prior(parameter.from_unit(unit)))
-    assert integrate.trapezoid(density, unit) == pytest.approx(1, abs=1e-5)
+    quantiles = np.linspace(0, 1, 11)
+    np.testing.assert_allclose(
+        parameter.prior_quantile(quantiles), stats.truncnorm(-0.5, 1.5, 1.5, 1).ppf(quantiles)
+    )
 
 
 def test_an_integer_takes_a_discrete_prior():
-    parameter = Parameter(1, 3, integer=True, prior=stats.poisson(2))
+    values = Parameter(1, 3, integer=True, prior=stats.poisson(2)).prior_quantile(
+        np.linspace(0, 1, 10_000)
+    )
     mass = stats.poisson(2).pmf([1, 2, 3])
     np.testing.assert_allclose(
-        np.exp(parameter.log_prior(np.array([1.0, 2, 3]))) / 3, mass / mass.sum()
+        np.bincount(values.astype(int))[1:] / 10_000, mass / mass.sum(), atol=1e-3
     )
 
 

@@ -99,7 +99,7 @@ def test_a_simulator_that_always_fails_says_why():
 
 def test_an_error_carries_the_study_so_far(decay):
     impossible = Observations({"mass": xr.DataArray([500.0], {"time": [1]})}, 1)
-    with pytest.raises(EmptyRegionError, match=r"misses mass\[time=1\]") as caught:
+    with pytest.raises(EmptyRegionError, match=r"out of reach is mass\[time=1\]") as caught:
         Pipeline([HistoryMatch(), Forecast()]).run(Study(decay.simulator(), impossible))
     assert len(caught.value.study.runs) == decay.runs >= 20
 
@@ -126,3 +126,32 @@ def test_importing_is_light_and_every_public_name_is_documented():
     code = "import sys, discframe; discframe.Forecast; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert [name for name in discframe.__all__ if not getattr(discframe, name).__doc__] == []
+
+
+@pytest.mark.parametrize("error", [SimulatorError("broken"), KeyboardInterrupt()])
+def test_an_interruption_keeps_every_finished_run(error):
+    made = []
+
+    def model(a, b):
+        if len(made) == 26:
+            raise error
+        made.append(a)
+        return {"y": np.sin(9 * a) * np.cos(7 * b)}
+
+    study = Study(
+        FunctionSimulator(model, ParameterSpace({"a": (0, 1), "b": (0, 1)})),
+        Observations({"y": 0.5}, 0.01),
+    )
+    with pytest.raises(type(error)) as caught:
+        Pipeline([HistoryMatch()]).run(study)
+    assert caught.value.study.runs.inputs["a"].values.tolist() == made
+
+
+def test_replicates_made_elsewhere_are_all_kept_but_only_once(decay):
+    first, second = (
+        Runs.from_data(decay.space, {"rate": [0.2, 0.2, 0.2], "y": values})
+        for values in ([1, 2, 2], [3, 4, 5])
+    )
+    study = Study(runs=first).including(second).including(first)
+    assert study.runs.stochastic
+    assert study.runs.outputs["y"].values.tolist() == [1, 2, 2, 3, 4, 5]

@@ -14,6 +14,7 @@ from discframe import (
     Moments,
     ParameterSpace,
     Runs,
+    SimulatorError,
     StructuralDiscrepancy,
     Study,
 )
@@ -157,9 +158,48 @@ def test_a_stochastic_simulators_own_noise_is_not_discrepancy(paths_part):
 
 def test_perturbed_runs_need_an_unperturbed_partner():
     found = experiment(np.ones((3, 4, 1)))
-    with pytest.raises(InputError, match="x=1 has no unperturbed run"):
+    with pytest.raises(InputError, match="x=1 need 1 unperturbed"):
         Experiment(found.perturbed, found.unperturbed.take(slice(2))).moments()
     with pytest.raises(InputError, match="not assessed for every output"):
         InternalDiscrepancy(found).reality(
             {"x": [0]}, Moments.exact(Layout.of(xr.Dataset({"z": 0})), np.zeros((1, 1)))
         )
+
+
+def test_an_sd_that_is_zero_in_part_of_the_space_is_small_there():
+    x = np.linspace(0, 1, 30)
+    changes = 5 * (x > 0.7)[:, None, None] * np.random.default_rng(9).normal(size=(30, 200, 1))
+    low, high = InternalDiscrepancy(experiment(changes)).moments({"x": [0.3, 0.9]}).sd["y"][:, 0]
+    assert low < 0.5
+    assert high == pytest.approx(5, rel=0.25)
+
+
+def test_draws_shared_between_inputs_do_not_average_out():
+    draws = np.random.default_rng(10).normal(size=(1, 5, 3000))
+    alone, repeated = (
+        InternalDiscrepancy(experiment(draws.repeat(count, axis=0))).moments({"x": [0]})
+        for count in (1, 20)
+    )
+    assert repeated.variances.mean() == pytest.approx(alone.variances.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_noise_is_taken_out_of_the_variance_and_the_correlation(paired):
+    def counts(x, rng, boost=1.0):
+        return {"y": rng.poisson(np.outer(boost * np.ones(len(x)), [100, 200]))}
+
+    simulator, x = FunctionSimulator(counts, SPACE, vectorised=True), np.linspace(0, 1, 20)
+    settings = FixedParameter("boost", stats.norm(1, 0.08)).sample(simulator, 8000)
+    perturbed = simulator.run({"x": x.repeat(400)}, settings)
+    unperturbed = simulator.run({"x": x.repeat(400 if paired else 60)}, seed=0 if paired else 1)
+    found = InternalDiscrepancy(Experiment(perturbed, unperturbed)).moments({"x": [0.5]})
+    np.testing.assert_allclose(found.sd["y"][0], [8, 16], rtol=0.12)
+    assert found.correlation()[0, 0, 1] > 0.85
+
+
+def test_randomness_that_takes_no_seed_is_refused():
+    noisy = FunctionSimulator(
+        lambda x, shift=0.0: x + shift + np.random.default_rng().normal(), SPACE
+    )
+    with pytest.raises(SimulatorError, match="seed or rng"):
+        DiscrepancyAssessment([FixedParameter("shift", stats.norm())]).run(Study(noisy))

@@ -1,0 +1,134 @@
+"""Checking each wave's emulators against the runs, and saying what was found."""
+
+import logging
+
+import numpy as np
+from attrs import evolve, frozen
+
+from discframe.core.arrays import Mask
+from discframe.core.emulator import FittedEmulator, Uninformed
+from discframe.core.errors import InputError, listing
+from discframe.core.region import Region
+from discframe.core.runs import Runs
+from discframe.core.study import Study
+from discframe.core.wave import Wave
+from discframe.emulators.diagnostics import Diagnostics, diagnose, repair
+
+_LEAST_LOCAL_RUNS = 10
+
+
+@frozen(eq=False, repr=False)
+class Validation:
+    """How a wave judges runs that its emulators did not see.
+
+    Attributes:
+        diagnostics: The emulators' errors on those runs.
+        acceptable: Whether each run's own outputs match the observations.
+        ruled_out: Whether the wave would rule each run out, going by the prediction of it.
+    """
+
+    diagnostics: Diagnostics
+    acceptable: Mask
+    ruled_out: Mask
+
+    @property
+    def wrongly_ruled_out(self) -> Runs:
+        """The acceptable runs that the wave would rule out."""
+        return self.diagnostics.runs.take(self.acceptable & self.ruled_out)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Validation: {self.diagnostics.within(2):.0%} of errors within two sd; "
+            f"{len(self.wrongly_ruled_out)} of {self.acceptable.sum()} acceptable runs ruled out>"
+        )
+
+
+def validate(wave: Wave, runs: Runs | None = None) -> Validation:
+    """Check a wave on other runs or, by default, on its own, each predicted without it."""
+    if not isinstance(wave.predictor, FittedEmulator):
+        raise InputError("This wave used the simulator directly, so it has no emulator to check.")
+    found = diagnose(wave.predictor, runs, wave.outputs)
+    inputs = wave.predictor.space.array(found.runs.inputs)
+    actual = found.predicted.resolved(found.runs.output_array)
+    return Validation(
+        found, wave.judge(inputs, actual) <= 1, wave.judge(inputs, found.predicted) > 1
+    )
+
+
+def checked(region: Region, runs: Runs) -> Region:
+    """The region with each wave's emulators widened to cover their errors where the wave acts.
+
+    Runs made after a wave are a true test of it. If it fails, it gives back what it cut wrongly.
+    """
+    waves = list(region.waves)
+    for position, wave in enumerate(waves):
+        if isinstance(fitted := wave.predictor, FittedEmulator):
+            scope = Region(region.space, tuple(waves[:position]))
+            later = fitted.runs.lacking(runs.successful())
+            if len(later := later.take(scope.contains(later.input_array))):
+                fitted = repair(fitted, diagnose(fitted, later, wave.outputs))
+            elif position == len(waves) - 1:
+                found = diagnose(fitted, outputs=wave.outputs)
+                inside = np.flatnonzero(scope.contains(fitted.runs.input_array))
+                found = found.at(inside) if len(inside) >= _LEAST_LOCAL_RUNS else found
+                fitted = _without_flat_misses(repair(fitted, found), wave)
+            waves[position] = wave if fitted is wave.predictor else evolve(wave, predictor=fitted)
+    return evolve(region, waves=tuple(waves))
+
+
+def _without_flat_misses(fitted: FittedEmulator, wave: Wave) -> FittedEmulator:
+    """An output that has never moved, and misses its target, may yet move where no run has been."""
+    values = fitted.runs.select(wave.outputs).output_array
+    flat = np.fmax.reduce(values) == np.fmin.reduce(values)
+    if not flat.any():
+        return fitted
+    flat &= (wave.target_scores(wave.misfit(fitted.runs.input_array)) > 1).all(axis=0)
+    reason = "it is the same in every run, and misses its target"
+    return fitted.with_surfaces(
+        {
+            column: Uninformed(each[np.isfinite(each)], reason)
+            for column, each in zip(
+                fitted.layout.locate(wave.outputs)[flat].tolist(), values.T[flat], strict=True
+            )
+        }
+    )
+
+
+def note_validation(study: Study) -> Study:
+    """Record how the latest wave's emulators fare in cross-validation."""
+    wave = study.region.waves[-1]
+    if not isinstance(wave.predictor, FittedEmulator):
+        return study
+    for label, reason in list(wave.predictor.failures.items())[:5]:
+        study = study.noting(
+            f"{label} rules nothing out in this wave: {reason}.", level=logging.WARNING
+        )
+    found = validate(wave)
+    two, three = map(found.diagnostics.within, (2, 3))
+    finding = f"Of its cross-validated errors, {two:.0%} are within two sd, and {three:.1%} three"
+    if acceptable := found.acceptable.sum():
+        finding += f"; it rules out {len(found.wrongly_ruled_out)} of {acceptable} acceptable runs"
+    return study.noting(f"{finding}.", validation=found)
+
+
+def note_unreachable(study: Study, wave: Wave) -> Study:
+    """Name the targets that are further from every run than the runs are from each other."""
+    runs = study.runs.successful()
+    if not len(runs):
+        return study
+    values = runs.select(wave.outputs).output_array
+    misfit = wave.misfit_of(runs)
+    missed = (wave.target_scores(misfit) > 1).all(axis=0)
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    far = np.flatnonzero(missed & (np.abs(misfit.miss).min(axis=0) > most - least))
+    if not far.size:
+        return study
+    labels, targets = wave.observations.layout.labels, wave.observations.moments.means[0]
+    named = (
+        f"{labels[at]} ({targets[at]:.4g}, against {least[at]:.4g} to {most[at]:.4g})" for at in far
+    )
+    return study.noting(
+        f"Far outside every run is the target for {listing(named, 4)}. Check its units.",
+        level=logging.WARNING,
+        unreachable=[labels[at] for at in far],
+    )

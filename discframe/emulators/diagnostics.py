@@ -1,0 +1,194 @@
+"""Checking a fitted emulator against runs that it did not see, and repairing it."""
+
+import numpy as np
+import xarray as xr
+from attrs import frozen
+from scipy import special
+
+from discframe.core.arrays import Array, Index, divide
+from discframe.core.emulator import FittedEmulator, Surface, Uninformed
+from discframe.core.layout import Layout, Outputs
+from discframe.core.moments import Moments
+from discframe.core.runs import Runs
+from discframe.core.summary import column_means
+
+_MOST_JOINT_RUNS = 200
+_BEYOND_REPAIR = 1e4  # a variance this many times too small says nothing at all
+_SCATTER_REACH = 4.0  # sds of a simulator's own scatter that are no fault of the emulator
+
+
+@frozen(eq=False, repr=False)
+class Diagnostics:
+    """How an emulator's predictions compare with runs that it did not see.
+
+    Attributes:
+        runs: The runs.
+        predicted: Their outputs as predicted, one point a run.
+        mahalanobis: For each output, e' V^-1 e for the errors e and their covariance V between
+            runs, over the number of runs. It should be near one. Cross-validated errors come
+            from different fits, so for them V is diagonal.
+    """
+
+    runs: Runs
+    predicted: Moments
+    mahalanobis: Array
+
+    def __repr__(self) -> str:
+        return f"<Diagnostics on {len(self.runs)} runs: {self.within(2):.0%} within two sd>"
+
+    def within(self, sds: float) -> float:
+        """The share of all errors that are within so many predicted sds."""
+        errors = np.abs(self.standardised_array)
+        return float((errors <= sds).sum() / max((~np.isnan(errors)).sum(), 1))
+
+    def at(self, rows: Index) -> "Diagnostics":
+        """The diagnostics on some of the runs, with their errors taken as independent."""
+        return _independent(self.runs.take(rows), self.predicted.at(rows))
+
+    @property
+    def layout(self) -> Layout:
+        """The outputs."""
+        return self.predicted.layout
+
+    @property
+    def error_array(self) -> Array:
+        """Each run's outputs minus their predictions, (runs, outputs), without rounding errors."""
+        errors = self.runs.output_array - self.predicted.means
+        size = np.fmax.reduce(np.abs(self.runs.output_array), initial=0)
+        return np.where(np.abs(errors) <= 1e-11 * size, 0, errors)
+
+    @property
+    def standardised_array(self) -> Array:
+        """The same, over their predicted sds."""
+        return divide(self.error_array, np.sqrt(self.predicted.variances))
+
+    @property
+    def errors(self) -> xr.Dataset:
+        """The standardised errors, along ``run``."""
+        return self.layout.dataset(self.standardised_array, "run")
+
+    def to_dataset(self) -> xr.Dataset:
+        """A table along ``output``: ``rmse``, ``relative_rmse`` (over the output's sd), the shares
+        ``within_2_sd`` and ``within_3_sd``, ``mahalanobis``, and its chi-square ``p_value``.
+        """  # noqa: D205
+        errors, standardised = self.error_array, np.abs(self.standardised_array)
+        values, count = self.runs.output_array, np.isfinite(errors).sum(axis=0)
+        rmse = np.sqrt(column_means(errors**2))
+        table = {
+            "rmse": rmse,
+            "relative_rmse": divide(
+                rmse, np.sqrt(column_means((values - column_means(values)) ** 2))
+            ),
+            **{
+                f"within_{sds}_sd": column_means(
+                    np.where(np.isnan(errors), np.nan, standardised <= sds)
+                )
+                for sds in (2, 3)
+            },
+            "mahalanobis": self.mahalanobis,
+            "p_value": special.chdtrc(
+                np.minimum(count, _MOST_JOINT_RUNS),
+                self.mahalanobis * np.minimum(count, _MOST_JOINT_RUNS),
+            ),
+        }
+        return xr.Dataset(
+            {name: ("output", column) for name, column in table.items()},
+            {"output": self.layout.labels},
+        )
+
+    @property
+    def inflation(self) -> Array:
+        """For each output, the least factor on the emulator's variance that covers these errors.
+
+        With it they have a mean square of one, and 99% of them are within three sd.
+        """
+        scatter = np.sqrt((self.predicted.variances - self.predicted.reducible).clip(0))
+        excess = (np.abs(self.error_array) - _SCATTER_REACH * scatter).clip(0)
+        squares = divide(excess**2, self.predicted.reducible)
+        tail = np.quantile(np.nan_to_num(squares, posinf=1e300), 0.99, axis=0, method="higher") / 9
+        return np.fmax(np.fmax(column_means(squares.clip(None, 9 * np.maximum(tail, 1))), tail), 1)
+
+
+def diagnose(
+    fitted: FittedEmulator, runs: Runs | None = None, outputs: Outputs = None
+) -> Diagnostics:
+    """Check an emulator on other runs or, by default, on its own, each predicted without it.
+
+    Args:
+        fitted: The emulator.
+        runs: Runs that it was not fitted to.
+        outputs: Which outputs; all by default.
+    """
+    layout = fitted.layout.select(outputs)
+    if runs is None:
+        return _independent(fitted.runs.select(layout), fitted.held_out(layout))
+    runs = runs.successful().select(layout)
+    predicted = fitted.predict(runs.inputs, layout)
+    found = _independent(runs, predicted)
+    unit = fitted.space.to_unit(fitted.space.array(runs.inputs))
+    distances = [
+        _mahalanobis(*each, unit)
+        for each in zip(
+            fitted.surfaces(layout), found.standardised_array.T, predicted.variances.T, strict=True
+        )
+    ]
+    return Diagnostics(runs, predicted, np.array(distances))
+
+
+def _independent(runs: Runs, predicted: Moments) -> Diagnostics:
+    errors = Diagnostics(runs, predicted, np.empty(0)).standardised_array
+    return Diagnostics(runs, predicted, column_means(errors**2))
+
+
+def _mahalanobis(surface: Surface, standardised: Array, variance: Array, unit: Array) -> float:
+    rows = np.flatnonzero(~np.isnan(standardised))[:_MOST_JOINT_RUNS]
+    if not rows.size or np.isinf(standardised[rows]).any():
+        return np.inf if rows.size else np.nan
+    sd = np.sqrt(variance[rows])
+    correlation = divide(surface.covariance(unit[rows], unit[rows]), np.outer(sd, sd))
+    np.fill_diagonal(correlation, 1 + 1e-6)
+    return float(standardised[rows] @ np.linalg.solve(correlation, standardised[rows]) / len(rows))
+
+
+def repair(fitted: FittedEmulator, diagnostics: Diagnostics) -> FittedEmulator:
+    """Widen each output's variance to cover the errors found. One past repair rules nothing out.
+
+    If nothing needs repair, the result is ``fitted`` itself.
+    """
+    columns, factors = fitted.layout.locate(diagnostics.layout), diagnostics.inflation
+    repaired: dict[int, Surface] = {}
+    for column, factor, surface in zip(
+        columns.tolist(), factors, fitted.surfaces(diagnostics.layout), strict=True
+    ):
+        if factor > _BEYOND_REPAIR:
+            values = fitted.runs.output_array[:, column]
+            repaired[column] = Uninformed(values[np.isfinite(values)], "other runs contradict it")
+        elif factor > 1 + 1e-9:
+            repaired[column] = _Widened(surface, factor)
+    return fitted.with_surfaces(repaired) if repaired else fitted
+
+
+@frozen(eq=False)
+class _Widened(Surface):
+    """Another surface, with its variance multiplied."""
+
+    surface: Surface
+    factor: float
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        mean, variance = self.surface.predict(inputs)
+        return mean, self.factor * variance
+
+    def envelope(self, inputs: Array) -> tuple[Array, Array]:
+        centre, squared_radius = self.surface.envelope(inputs)
+        return centre, self.factor * squared_radius
+
+    def covariance(self, inputs: Array, others: Array) -> Array:
+        return self.factor * self.surface.covariance(inputs, others)
+
+    def scatter(self, inputs: Array) -> Array:
+        return self.surface.scatter(inputs)
+
+    def held_out(self) -> tuple[Array, Array] | None:
+        # Diagnostics stay those of the fit itself; the repair was made from them.
+        return self.surface.held_out()

@@ -1,0 +1,124 @@
+"""Emulating the mean and the variance of a stochastic simulator, from replicates."""
+
+import numpy as np
+from attrs import evolve, field, frozen
+
+from discframe.core.arrays import Array, Index, group_rows, split_rows
+from discframe.core.emulator import Emulator, Surface, Training
+from discframe.core.errors import FitError, instance
+from discframe.core.summary import Summary, limit_log_sd
+from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
+
+_BORROWED_FREEDOM = 4  # how far an input's own sample variance leans on the emulated one
+
+
+@frozen
+class StochasticEmulator(Emulator):
+    """Emulates a simulator's log sd from its replicates, and then its mean.
+
+    Inputs may have any numbers of replicates. Each sample mean has the known noise V(x) / n, and
+    each sample log sd its own sampling error. A prediction of one run adds the scatter V(x) to
+    the error of the mean. With replicates at fewer than four inputs, ``emulator`` is used as it is.
+
+    Args:
+        emulator: What to fit to the means and to the log sds.
+    """
+
+    emulator: Emulator = field(factory=BayesLinearEmulator, validator=instance(Emulator))
+
+    def fit_output(self, training: Training) -> Surface:
+        """Fit one output."""
+        inputs, group = group_rows(training.inputs)
+        groups = [training.values[rows, None] for rows in split_rows(group)]
+        summary = (
+            Summary.of_squares(groups) if training.statistic == "variance" else Summary.of(groups)
+        )
+        replicated = np.isfinite(summary.log_sd[:, 0])
+        if replicated.sum() < LEAST_RUNS:
+            if training.statistic == "variance" and training.values.any():
+                raise FitError(f"a variance needs replicates at {LEAST_RUNS} inputs or more")
+            return self.emulator.fit_output(training)
+
+        def summarised(values: Array, noise: Array) -> Training:
+            return evolve(
+                training,
+                inputs=inputs,
+                values=values[:, 0],
+                noise=noise[:, 0],
+                stochastic=False,
+                statistic=None,
+            )
+
+        log_sds = summarised(summary.log_sd, summary.log_sd_noise).take(replicated)
+        variance = _VarianceSurface(
+            self.emulator.fit_output(log_sds), log_sds, summary, np.cumsum(replicated)[group] - 1
+        )
+        if training.statistic == "variance":
+            return variance
+        smooth, freedom = variance.predict(inputs)[0][:, None], summary.draws - 1
+        scatter = (freedom * np.nan_to_num(summary.variance) + _BORROWED_FREEDOM * smooth) / (
+            freedom + _BORROWED_FREEDOM
+        )
+        means = summarised(summary.mean, scatter / summary.draws)
+        return _MeanSurface(self.emulator.fit_output(means), means, variance, group)
+
+
+@frozen(eq=False)
+class _VarianceSurface(Surface):
+    """V = exp(2 log sd), which is lognormal. One run's squared deviation scatters about it."""
+
+    log_sd: Surface
+    training: Training
+    summary: Summary
+    group: Index  # the row of ``training`` for each run
+
+    def _moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        expected = np.exp(2 * limit_log_sd(mean + variance, self.training.values))
+        return expected, expected**2 * np.expm1(4 * variance.clip(0, 10))
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        return self._moments(*self.log_sd.predict(inputs))
+
+    def covariance(self, inputs: Array, others: Array) -> Array:
+        heights = np.outer(self.predict(inputs)[0], self.predict(others)[0])
+        return np.asarray(
+            heights * np.expm1(4 * self.log_sd.covariance(inputs, others).clip(None, 10))
+        )
+
+    def scatter(self, inputs: Array) -> Array:
+        excess = np.nanmean(2 * self.summary.draws / self.summary.freedom)  # kurtosis - 1
+        return np.asarray(excess * self.predict(inputs)[0] ** 2)
+
+    def held_out(self) -> tuple[Array, Array] | None:
+        if (held_out := self.log_sd.held_out()) is None:
+            return None
+        mean, variance = self._moments(held_out[0], (held_out[1] - self.training.noise).clip(0))
+        return mean[self.group], (variance + self.scatter(self.training.inputs))[self.group]
+
+
+@frozen(eq=False)
+class _MeanSurface(Surface):
+    """The emulator of the sample means, with the scatter of single runs about it."""
+
+    mean: Surface
+    training: Training
+    variance: _VarianceSurface
+    group: Index  # the row of ``training`` for each run
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        return self.mean.predict(inputs)
+
+    def envelope(self, inputs: Array) -> tuple[Array, Array]:
+        return self.mean.envelope(inputs)
+
+    def covariance(self, inputs: Array, others: Array) -> Array:
+        return self.mean.covariance(inputs, others)
+
+    def scatter(self, inputs: Array) -> Array:
+        return self.variance.predict(inputs)[0]
+
+    def held_out(self) -> tuple[Array, Array] | None:
+        if (held_out := self.mean.held_out()) is None:
+            return None
+        variance = (held_out[1] - self.training.noise).clip(0) + self.scatter(self.training.inputs)
+        return held_out[0][self.group], variance[self.group]
