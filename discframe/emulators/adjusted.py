@@ -1,17 +1,19 @@
 """An emulator of form (2.2), adjusted by runs."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from attrs import frozen
-from scipy.linalg import blas, lapack
+from numpy.typing import NDArray
+from scipy.linalg import lapack
 
-from discframe.core.arrays import Array, chunks
-from discframe.emulators.correlation import CorrelationFunction
+from discframe.core.arrays import Array, Index, chunks
+from discframe.emulators.correlation import CorrelationFunction, lifted, partners
 from discframe.emulators.regression import Term, evaluate
 
-_CACHED_VALUES = 2**16  # correlations at a time, so that they stay in the processor's cache
+_CACHED_VALUES = 2**15  # correlations at a time, so that they stay in the processor's cache
+_BAND = 48  # rows of a triangular product at a time; BLAS is quicker at rectangles
+_BUCKETS = 14  # bits of the hash by which a point is first compared with the runs
 
 
 @frozen(eq=False)
@@ -69,16 +71,22 @@ class Adjusted:
     Attributes:
         coefficient_mean: E a, adjusted.
         coefficient_root: R with R R' = Var a, adjusted.
+        scatter: The variance of a run about f, apart from its known noise.
     """
 
     def __init__(
         self, beliefs: Beliefs, points: Array, values: Array, noise: Array, repeatable: bool
     ) -> None:
-        self.beliefs, self.points, self.values = beliefs, points, values
+        # Every fourth run comes first, so that the leading runs stand for every wave of a design.
+        self._order = np.argsort(np.arange(len(points)) % 4, kind="stable")
+        points, values, noise = points[self._order], values[self._order], noise[self._order]
+        self.beliefs, self._points, self._values = beliefs, points, values
         self._nugget = beliefs.nugget if repeatable else 0.0
+        self.scatter = float(beliefs.variance * (beliefs.nugget - self._nugget))
         self._active = np.flatnonzero(beliefs.inverse_lengths)
-        self._scaled = self._scale(points)
-        matrix = beliefs.correlation.between(self._scaled, self._scaled)
+        columns = lifted(self._scale(points))
+        self._partners = partners(columns)
+        matrix = self._correlate(columns)
         np.fill_diagonal(matrix, 1 + beliefs.nugget + noise / beliefs.variance)
         self._whiten = inverse_root(matrix)
         basis, white = self._whiten @ evaluate(beliefs.terms, points), self._whiten @ values
@@ -99,63 +107,77 @@ class Adjusted:
         self._from_terms = np.column_stack([self.coefficient_mean, self.coefficient_root])
 
     def _scale(self, points: Array) -> Array:
-        return points[:, self._active] * self.beliefs.inverse_lengths[self._active]
+        return (points.T[self._active] * self.beliefs.inverse_lengths[self._active, None]).T
 
-    @cached_property
-    def _run_at(self) -> dict[bytes, int]:
-        return {point.tobytes(): run for run, point in enumerate(self.points)}
+    def _correlate(self, columns: Array) -> Array:
+        squared = self._partners @ columns
+        return self.beliefs.correlation(np.abs(squared, out=squared))
 
-    @cached_property
-    def _firsts(self) -> Array:
-        return np.append(np.sort(self.points[:, 0]), np.inf)
+    def _runs_among(self, points: Array) -> tuple[Index, Index]:
+        """The runs that are at any of ``points``, and at which."""
+        known, hashes = _hash(self._points), _hash(points)
+        buckets = np.zeros(2**_BUCKETS, bool)
+        buckets[known >> 64 - _BUCKETS] = True
+        at = np.flatnonzero(buckets[(hashes >> 64 - _BUCKETS).view(np.int64)])
+        order = known.argsort()
+        runs = order[known.searchsorted(hashes[at], sorter=order) % len(known)]
+        same = (self._points[runs] == points[at]).all(axis=1)
+        return runs[same], at[same]
 
     def _correlations(self, points: Array, size: int) -> Iterator[tuple[slice, Array]]:
-        """C (points, runs), for ``size`` points at a time."""
-        scaled, first = self._scale(points), points[:, 0]
-        suspects = self._firsts[self._firsts.searchsorted(first)] == first
+        """C (runs, points), for ``size`` points at a time."""
+        columns, (runs, at) = lifted(self._scale(points)), self._runs_among(points)
         for part in chunks(len(points), size):
-            block = self.beliefs.correlation.between(scaled[part], self._scaled)
-            for row in np.flatnonzero(suspects[part]):
-                if (run := self._run_at.get(points[part][row].tobytes())) is not None:
-                    block[row, run] = 1 + self._nugget
+            block = self._correlate(columns[:, part])
+            if at.size:
+                here = (at >= part.start) & (at < part.stop)
+                block[runs[here], at[here] - part.start] = 1 + self._nugget
             yield part, block
 
-    def predict(self, points: Array, share: float = 1.0) -> tuple[Array, Array]:
-        """E f and Var f. A ``share`` below one gives a quicker upper bound on the variance.
+    def predict(self, points: Array, bound: bool = False) -> tuple[Array, Array]:
+        """E f and Var f, or with ``bound`` a quicker upper bound on the variance.
 
-        The bound lets only that share of the runs explain u; the mean is always exact.
+        The bound lets only a quarter of the runs explain u; the mean is always exact.
         """
-        used = max(int(share * len(self.points)), 1)
-        whiten = np.asfortranarray(self._whiten[:used, :used])
-        linear = evaluate(self.beliefs.terms, points) @ self._from_terms
-        explained = np.empty(len(points))
-        for part, block in self._correlations(points, max(_CACHED_VALUES // len(self.points), 128)):
-            linear[part] += block @ self._from_runs
-            white = blas.dtrmm(1.0, whiten, block[:, :used].T, lower=True, overwrite_b=True)
-            explained[part] = np.einsum("ij,ij->j", white, white)
-        residual = self.beliefs.variance * (1 + self._nugget - explained).clip(0)
-        return linear[:, 0], residual + np.einsum("ij,ij->i", linear[:, 1:], linear[:, 1:])
+        runs = len(self._points)
+        used = min(max(runs // 4, _BAND), runs) if bound else runs
+        bands = [(self._whiten[band, : band.stop], band.stop) for band in chunks(used, _BAND)]
+        linear = self._from_terms.T @ evaluate(self.beliefs.terms, points).T
+        left = np.full(len(points), 1 + self._nugget)
+        for part, block in self._correlations(points, max(_CACHED_VALUES // runs, 128)):
+            linear[:, part] += self._from_runs.T @ block
+            for rows, stop in bands:
+                white = rows @ block[:stop]
+                left[part] -= np.einsum("ij,ij->j", white, white)
+        residual = self.beliefs.variance * np.maximum(left, 0)
+        return linear[0], residual + np.einsum("ij,ij->j", linear[1:], linear[1:])
 
     def covariance(self, points: Array, others: Array) -> Array:
         """Cov(f(x), f(x')), of shape (points, others)."""
         white, loadings = [], []
         for each in (points, others):
             ((_, block),) = self._correlations(each, len(each))
-            white.append(block @ self._whiten.T)
+            white.append(self._whiten @ block)
             loadings.append(
                 evaluate(self.beliefs.terms, each) @ self.coefficient_root
-                + block @ self._from_runs[:, 1:]
+                + block.T @ self._from_runs[:, 1:]
             )
         prior = self.beliefs.correlation.between(self._scale(points), self._scale(others))
         prior += self._nugget * (points[:, None] == others).all(axis=2)
         return np.asarray(
-            self.beliefs.variance * (prior - white[0] @ white[1].T) + loadings[0] @ loadings[1].T
+            self.beliefs.variance * (prior - white[0].T @ white[1]) + loadings[0] @ loadings[1].T
         )
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """The mean and variance of each value given the others, with the beliefs held fixed."""
-        precision = (self._whiten**2).sum(axis=0) - (self._from_runs[:, 1:] ** 2).sum(
-            axis=1
-        ) / self.beliefs.variance
-        precision = np.maximum(precision, 1e-12)
-        return self.values - self._from_runs[:, 0] / precision, self.beliefs.variance / precision
+        regression = (self._from_runs[:, 1:] ** 2).sum(axis=1) / self.beliefs.variance
+        precision = np.maximum((self._whiten**2).sum(axis=0) - regression, 1e-12)
+        mean, back = self._values - self._from_runs[:, 0] / precision, self._order.argsort()
+        return mean[back], self.beliefs.variance / precision[back]
+
+
+def _hash(points: Array) -> NDArray[np.uint64]:
+    """A number for each point, the same for equal points."""
+    odd = (2 * np.arange(points.shape[1], dtype=np.uint64) + 1) ** 9 * np.uint64(0x9E3779B97F4A7C15)
+    bits = points.view(np.uint64)
+    return np.asarray(np.einsum("ij,j->i", bits ^ (bits >> 32), odd))

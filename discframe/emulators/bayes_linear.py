@@ -1,16 +1,19 @@
 """The Bayes linear emulator, of form (2.2)."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Literal
 
 import numpy as np
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
-from discframe.core.arrays import Array, divide
+from discframe.core.arrays import Array, Index, divide, group_rows
 from discframe.core.covariance import LowRankCorrelation
 from discframe.core.emulator import Emulator, Surface, Training
-from discframe.core.errors import FitError, InputError, instance, one_of, positive, unknown
+from discframe.core.errors import FitError, InputError, one_of, positive, unknown
 from discframe.emulators.adjusted import Adjusted, Beliefs
+from discframe.emulators.calibration import Inflation, calibrate
 from discframe.emulators.correlation import CorrelationFunction, SquaredExponential
 from discframe.emulators.estimation import Estimate, Transform, estimate
 from discframe.emulators.regression import Term, evaluate, independent, parse, polynomial
@@ -96,18 +99,17 @@ class BayesLinearEmulator(Emulator):
     Args:
         terms: ``"auto"``, ``"constant"``, ``"linear"``, ``"quadratic"``, or a list such as
             ``["1", "a", "a*b"]``.
-        correlation: The shape of the residual's correlation.
+        correlation: The shape of the residual's correlation; ``"auto"`` chooses its smoothness.
         transform: ``"auto"`` emulates the logarithm of the distance from an estimated bound if
             that fits clearly better. ``"log"`` is the plain logarithm, and ``"none"`` is none.
         calibrate: Whether to scale the variance by cross-validation.
         prior: Your own beliefs, in place of all estimation: one for every output, or a dict by
-            output label. ``"auto"`` then means a constant and no transform.
+            output label. ``"auto"`` then means a constant, the squared exponential and no
+            transform.
     """
 
     terms: str | Sequence[str] = field(default="auto")
-    correlation: CorrelationFunction = field(
-        factory=SquaredExponential, validator=instance(CorrelationFunction)
-    )
+    correlation: CorrelationFunction | Literal["auto"] = field(default="auto")
     transform: Transform = field(default="auto", validator=one_of("auto", "log", "none"))
     calibrate: bool = True
     prior: EmulatorPrior | Mapping[str, EmulatorPrior] | None = None
@@ -118,6 +120,11 @@ class BayesLinearEmulator(Emulator):
             raise InputError(
                 f"terms must be auto, constant, linear, quadratic or a list, not {terms!r}."
             )
+
+    @correlation.validator
+    def _check_correlation(self, _: object, given: object) -> None:
+        if not isinstance(given, CorrelationFunction) and given != "auto":
+            raise InputError(f"correlation must be auto or a CorrelationFunction, not {given!r}.")
 
     def fit_output(self, training: Training) -> Surface:
         """Fit one output."""
@@ -146,39 +153,35 @@ class BayesLinearEmulator(Emulator):
         )
 
     def _specified(self, training: Training, prior: EmulatorPrior) -> Surface:
-        beliefs = prior.beliefs(
-            self._terms(training) or ((),), self.correlation, training.space.names
-        )
+        correlation = SquaredExponential() if self.correlation == "auto" else self.correlation
+        beliefs = prior.beliefs(self._terms(training) or ((),), correlation, training.space.names)
         box, logged = Box(), self.transform == "log"
         warp: Warp = ShiftedLog(1.0, 1.0, certain=True) if logged else Linear()
         noise = training.noise / training.values**2 if logged else training.noise
         adjusted = Adjusted(
             beliefs, box(training.inputs), warp.forward(training.values), noise, training.repeatable
         )
-        scatter = 0.0 if training.repeatable else beliefs.variance * beliefs.nugget
-        return BayesLinearSurface(
-            adjusted, box, warp, 1.0, scatter, warp.moments(*adjusted.leave_one_out())
-        )
+        validation = warp.moments(*adjusted.leave_one_out())
+        return BayesLinearSurface(training, adjusted, box, warp, Inflation(), validation)
 
-    def _estimated(self, training: Training) -> Surface:
+    def _estimated(self, whole: Training) -> Surface:
+        training, stand_in = _without_repeats(whole)
         box = Box.around(training.inputs)
         found = estimate(
             box(training.inputs),
             training.values,
             training.noise,
             self._terms(training),
-            self.correlation,
+            None if self.correlation == "auto" else self.correlation,
             self.transform,
         )
         adjusted = found.adjusted(training.repeatable)
-        scatter = (
-            0.0 if training.repeatable else adjusted.beliefs.variance * adjusted.beliefs.nugget
-        )
         if self.calibrate:
             inflation, validation = _calibrate(found, training)
         else:
-            inflation, validation = 1.0, found.warp.moments(*adjusted.leave_one_out())
-        return BayesLinearSurface(adjusted, box, found.warp, inflation, scatter, validation)
+            inflation, validation = Inflation(), found.warp.moments(*adjusted.leave_one_out())
+        validation = validation[0][stand_in], validation[1][stand_in]
+        return BayesLinearSurface(whole, adjusted, box, found.warp, inflation, validation)
 
 
 def _exact(training: Training) -> Surface | None:
@@ -187,7 +190,7 @@ def _exact(training: Training) -> Surface | None:
     if training.noise.any():
         return None
     if not np.ptp(values):
-        return ExactSurface(((),), values[:1], values)
+        return ExactSurface(training, ((),), values[:1])
     terms = independent(
         polynomial(range(len(training.space)), 1), training.inputs, len(training.distinct) - 2
     )
@@ -197,39 +200,41 @@ def _exact(training: Training) -> Surface | None:
     if np.abs(basis @ coefficients - (values - values[0])).max() > rounding:
         return None
     coefficients[0] += values[0]
-    return ExactSurface(terms, coefficients, values)
+    matters = np.abs(coefficients) * np.ptp(basis, axis=0) > rounding
+    matters[0] = True
+    return ExactSurface(training, tuple(compress(terms, matters)), coefficients[matters])
 
 
-def _calibrate(found: Estimate, training: Training) -> tuple[float, tuple[Array, Array]]:
-    """The factor that the variance needs out of sample, and the held-out moments with it."""
+def _without_repeats(training: Training) -> tuple[Training, Index]:
+    """The runs that say something new, and which of them stands for each run.
+
+    A repeat would pass for a perfect prediction, in the likelihood and in cross-validation.
+    """
+    rows = np.arange(len(training.values))
+    if training.repeatable and not training.noise.any():
+        values = (training.values - training.values[0]) / np.ptp(training.values)
+        rounded = np.column_stack([training.inputs, values]).round(9)
+        # The full comparison is slow beside a small fit, and is seldom needed.
+        if not np.diff(np.sort(rounded[:, -1])).all():
+            distinct, group = group_rows(rounded)
+            if len(distinct) >= LEAST_RUNS:
+                return training.take(np.unique(group, return_index=True)[1]), group
+    return training, rows
+
+
+def _calibrate(found: Estimate, training: Training) -> tuple[Inflation, tuple[Array, Array]]:
+    """The inflation that the variance needs out of sample, and each run's held-out moments."""
     points, noise = found.fit.problem.points, found.fit.problem.noise
-    error, variance, scatter = np.empty((3, len(points)))
-    folds = []
-    for fold in training.folds():
+    mean, error, variance, scatter = np.empty((4, len(points)))
+    folds, warps = training.folds(), []
+    for fold in folds:
         refit = found.without(fold)
         adjusted = refit.adjusted(training.repeatable)
-        mean, variance[fold] = adjusted.predict(points[fold])
-        nugget = 0.0 if training.repeatable else adjusted.beliefs.variance * adjusted.beliefs.nugget
-        error[fold], scatter[fold] = (
-            refit.warp.forward(training.values[fold]) - mean,
-            nugget + noise[fold],
-        )
-        folds.append((fold, refit.warp, mean))
-    # The folds share the form that was chosen from all the runs, and so flatter it.
-    chosen = len(found.terms) + len(found.fit.estimates)
-    optimism = len(points) / max(len(points) - chosen, len(points) / 4)
-    inflation = optimism * _inflation(error, variance, scatter)
-    validation = np.empty((2, len(points)))
-    for fold, warp, mean in folds:
-        validation[:, fold] = warp.moments(mean, inflation * variance[fold] + scatter[fold])
-    return inflation, (validation[0], validation[1])
-
-
-def _inflation(error: Array, variance: Array, scatter: Array) -> float:
-    """The least factor, from one, that gives the standardised errors a mean square of one."""
-    factors = np.exp(np.linspace(0, 14, 141))[:, None]
-    mean_square = divide(error**2, factors * variance + scatter).mean(axis=1)
-    # Where scatter dominates, an excess within sampling error says nothing about the emulator.
-    noisy = divide(scatter, variance + scatter).mean()
-    allowed = 1 + noisy * 2 * np.sqrt(2 / len(error))
-    return float(factors[min((mean_square > allowed).sum(), len(factors) - 1), 0])
+        warps.append(refit.warp)
+        mean[fold], variance[fold] = adjusted.predict(points[fold])
+        error[fold] = warps[-1].forward(training.values[fold]) - mean[fold]
+        scatter[fold] = adjusted.scatter + noise[fold]
+    inflation, variance = calibrate(folds, error, variance, scatter, found.count)
+    for fold, warp in zip(folds, warps, strict=True):
+        mean[fold], variance[fold] = warp.moments(mean[fold], variance[fold])
+    return inflation, (mean, variance)

@@ -8,6 +8,13 @@ from attrs import field, frozen
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError
 
+# The polynomials in -s that multiply exp(-s) in a Matérn correlation and in its slope.
+_MATERN = {
+    1.5: ((-1, 1), (0, 3)),
+    2.5: ((1 / 3, -1, 1), (-5 / 3, 5 / 3)),
+    3.5: ((-1 / 15, 2 / 5, -1, 1), (7 / 15, -7 / 5, 7 / 5)),
+}
+
 
 class CorrelationFunction(ABC):
     """Corr(u(x), u(x')) as a function of r² = sum ((x_i - x'_i) / length_i)²."""
@@ -40,63 +47,70 @@ class SquaredExponential(CorrelationFunction):
         values = self(squared)
         return values, values
 
-    def between(self, points: Array, others: Array) -> Array:
-        """The correlations (points, others), for inputs already divided by their lengths."""
-        exponent = _left(points) @ -_right(others)
-        return np.exp(exponent, out=exponent)
-
 
 @frozen
 class Matern(CorrelationFunction):
-    """The Matérn correlation in s = 2 r sqrt(smoothness), for rougher outputs.
+    """The Matérn correlation in s = 2 r sqrt(smoothness), for outputs that are less smooth.
 
     Args:
-        smoothness: 1.5 gives (1 + s) exp(-s), and 2.5 gives (1 + s + s²/3) exp(-s).
+        smoothness: 1.5 gives (1 + s) exp(-s), 2.5 gives (1 + s + s²/3) exp(-s), and 3.5 gives
+            (1 + s + 2s²/5 + s³/15) exp(-s).
     """
 
     smoothness: float = field(default=2.5)
 
     @smoothness.validator
     def _check(self, _: object, value: float) -> None:
-        if value not in (1.5, 2.5):
-            raise InputError(f"smoothness must be 1.5 or 2.5, not {value!r}.")
+        if value not in _MATERN:
+            raise InputError(f"smoothness must be 1.5, 2.5 or 3.5, not {value!r}.")
 
     def __call__(self, squared: Array) -> Array:
         """The correlation at each r²."""
-        return self._parts(squared)[0]
+        exponent = self._exponent(squared)
+        values = _horner(_MATERN[self.smoothness][0], exponent)
+        values *= np.exp(exponent, out=exponent)
+        return values
 
     def with_slope(self, squared: Array) -> tuple[Array, Array]:
         """The correlation, and minus its derivative in r²."""
-        values, slope = self._parts(squared)
-        return values, slope * (3 if self.smoothness == 1.5 else 5 / 3)
+        exponent = self._exponent(squared)
+        values, slope = (_horner(each, exponent) for each in _MATERN[self.smoothness])
+        values *= np.exp(exponent, out=exponent)
+        slope *= exponent
+        return values, slope
 
-    def _parts(self, squared: Array) -> tuple[Array, Array]:
-        squared *= 4 * self.smoothness
-        distance = np.sqrt(squared)
-        decay = np.exp(-distance)
-        distance += 1
-        distance *= decay
-        if self.smoothness == 1.5:
-            return distance, decay
-        decay *= squared
-        decay /= 3
-        decay += distance
-        return decay, distance
+    def _exponent(self, squared: Array) -> Array:
+        np.sqrt(squared, out=squared)
+        squared *= -2 * self.smoothness**0.5
+        return squared
+
+
+def _horner(coefficients: tuple[float, ...], at: Array) -> Array:
+    """A polynomial, highest power first; unlike ``np.polyval`` it makes only one array."""
+    values = at * coefficients[0]
+    for coefficient in coefficients[1:-1]:
+        values += coefficient
+        values *= at
+    values += coefficients[-1]
+    return values
 
 
 def squared_distances(points: Array, others: Array) -> Array:
     """|p - o|² for every pair, (points, others), by one matrix product."""
-    squared = _left(points) @ _right(others)
+    squared = partners(lifted(points)) @ lifted(others)
     return np.abs(squared, out=squared)
 
 
-def _left(points: Array) -> Array:
-    rows = np.ones((len(points), points.shape[1] + 2))
-    rows[:, 2:], rows[:, 0] = points, np.einsum("ij,ij->i", points, points)
-    return rows
-
-
-def _right(others: Array) -> Array:
-    columns = np.ones((others.shape[1] + 2, len(others)))
-    columns[2:], columns[1] = -2 * others.T, np.einsum("ij,ij->i", others, others)
+def lifted(points: Array) -> Array:
+    """The columns [1, |p|², p], of shape (inputs + 2, points)."""
+    columns = np.empty((points.shape[1] + 2, len(points)))
+    columns[0], columns[2:] = 1, points.T
+    np.einsum("ij,ij->j", columns[2:], columns[2:], out=columns[1])
     return columns
+
+
+def partners(columns: Array) -> Array:
+    """The rows [|p|², 1, -2p], whose product with a lifted point is the squared distance."""
+    rows = -2 * columns
+    rows[0], rows[1] = columns[1], 1
+    return rows.T

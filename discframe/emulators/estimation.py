@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, Mask
 from discframe.emulators.adjusted import Adjusted, Beliefs
-from discframe.emulators.correlation import CorrelationFunction
+from discframe.emulators.correlation import CorrelationFunction, Matern
 from discframe.emulators.likelihood import NUGGET, SHIFT, VARIANCE, WEIGHTS, Fit, Problem, improve
 from discframe.emulators.regression import Term, evaluate, independent, polynomial
 from discframe.emulators.warp import Linear, ShiftedLog, Warp
@@ -15,10 +15,12 @@ from discframe.emulators.warp import Linear, ShiftedLog, Warp
 Transform = Literal["auto", "log", "none"]
 
 _MOST_STEPS = 50
-_FOLD_STEPS = 3
+_FOLD_STEPS = 2
 _SHIFTS = 10.0 ** np.arange(-8, 1.1, 0.5)
 _WARP_EVIDENCE = 6.0  # twice the gain in log likelihood that a warp must bring
 _LEAST_RUNS_TO_WARP = 10
+_SMOOTH_EVIDENCE = 10.0  # likewise for the smoother correlation, whose variance is less forgiving
+_RUNS_PER_ACTIVE_INPUT = 10  # with fewer, a weak input cannot be told from an idle one
 
 
 @frozen(eq=False)
@@ -43,12 +45,21 @@ class Estimate:
         shift = float(np.exp(self.fit.estimates[SHIFT]))
         return ShiftedLog(self.standardise.origin, self.standardise.unit * shift)
 
+    @property
+    def count(self) -> int:
+        """How many choices were made: terms, estimates, and inputs to leave out."""
+        return len(self.terms) + len(self.fit.estimates) + int((self.fit.weights == 0).sum())
+
+    def refitted(self, problem: Problem, steps: int = _MOST_STEPS) -> "Estimate":
+        """The best fit to a changed problem, starting from the present estimates."""
+        return evolve(self, fit=improve(_feasible(problem, self.fit.estimates), steps))
+
     def adjusted(self, repeatable: bool) -> Adjusted:
         """The emulator of the warped output."""
         fit, problem, sizes = self.fit, self.fit.problem, np.exp(self.fit.estimates)
         variance = sizes[VARIANCE] / fit.factor**2
         beliefs = Beliefs(
-            self.terms, problem.correlation, np.sqrt(sizes[WEIGHTS]), variance, sizes[NUGGET]
+            self.terms, problem.correlation, np.sqrt(fit.weights), variance, sizes[NUGGET]
         )
         values = problem.warp(sizes[SHIFT])[0] if problem.warped else problem.values
         return Adjusted(beliefs, problem.points, values, problem.noise, repeatable)
@@ -58,9 +69,7 @@ class Estimate:
         problem = self.fit.problem.take(~held_out)
         terms = independent(self.terms, problem.points, len(problem.values) - 1)
         problem = evolve(problem, basis=evaluate(terms, problem.points))
-        return evolve(
-            self, fit=improve(_feasible(problem, self.fit.estimates), _FOLD_STEPS), terms=terms
-        )
+        return evolve(self, terms=terms).refitted(problem, _FOLD_STEPS)
 
 
 def estimate(
@@ -68,7 +77,7 @@ def estimate(
     values: Array,
     noise: Array,
     terms: tuple[Term, ...] | None,
-    correlation: CorrelationFunction,
+    correlation: CorrelationFunction | None,
     transform: Transform,
 ) -> Estimate:
     """Fit length scales, nugget and variance, and any of the terms and the warp that are open.
@@ -78,7 +87,7 @@ def estimate(
         values: (runs,).
         noise: The known variance of each value's error.
         terms: The regression functions; None to choose them.
-        correlation: The shape of the residual's correlation.
+        correlation: The shape of the residual's correlation; None to choose it.
         transform: ``"auto"`` warps the output if the likelihood clearly prefers it.
     """
     runs, inputs = points.shape
@@ -91,15 +100,61 @@ def estimate(
         noise = noise / standardise.unit**2
     chosen = independent(terms or ((),), points, runs - 2)
     problem = Problem(
-        points, standardise.forward(values), noise, evaluate(chosen, points), correlation
+        points,
+        standardise.forward(values),
+        noise,
+        evaluate(chosen, points),
+        correlation or Matern(2.5),
     )
     variance = problem.values.var() + 0.01 * noise.mean()
     start = np.log([variance, 1e-3, 1.0, *np.full(inputs, 0.3 / inputs)])
-    found = Estimate(improve(_feasible(problem, start), 2), chosen, standardise)
+    found = plain = Estimate(improve(_feasible(problem, start), 2), chosen, standardise)
     if transform == "auto" and not problem.noisy and runs >= _LEAST_RUNS_TO_WARP:
         found = _with_best_warp(found, values)
     found = evolve(found, fit=improve(found.fit, _MOST_STEPS))
-    return _with_more_terms(found) if terms is None else found
+    if found.fit.problem.warped and _misleads(found, plain, values):
+        found = plain.refitted(problem)
+    if terms is None:
+        found = _with_more_terms(found)
+    if correlation is None:
+        smoother = found.refitted(evolve(found.fit.problem, correlation=Matern(3.5)))
+        if 2 * (found.fit.loss - smoother.fit.loss) > _SMOOTH_EVIDENCE:
+            found = smoother
+    return _without_idle_inputs(found)
+
+
+def _misleads(warped: Estimate, plain: Estimate, values: Array) -> bool:
+    """Whether a warp predicts worse in the output's own units, for all its likelihood.
+
+    Values that pile up near a bound give a strong warp a high likelihood, though it turns the
+    rest into a cliff. That is forgiven only if most runs are predicted far better.
+    """
+    if warped.fit.estimates[SHIFT] > np.log(0.1):
+        return False
+    predicted = warped.warp.forward(values) - warped.fit.leave_one_out()
+    ours = np.abs(warped.warp.moments(predicted, 0 * predicted)[0] - values)
+    theirs = np.abs(plain.fit.leave_one_out() * plain.standardise.unit)
+    typical = int(0.6 * len(values))
+    return bool(
+        np.linalg.norm(ours) > 1.2 * np.linalg.norm(theirs)
+        and np.sort(ours)[typical] > 0.3 * np.sort(theirs)[typical]
+    )
+
+
+def _without_idle_inputs(found: Estimate) -> Estimate:
+    """Take out of the correlation those inputs that the likelihood does not miss."""
+    fit = found.fit
+    gradient, information = fit.evidence
+    # To second order, this is what the loss gains as a weight goes to zero.
+    missed = information.diagonal()[WEIGHTS] / 2 - gradient[WEIGHTS]
+    idle = [each for each in np.argsort(missed)[:-1] if missed[each] < 0.1]
+    while idle and len(fit.residual) >= _RUNS_PER_ACTIVE_INPUT * (len(missed) - len(idle)):
+        active = ~np.isin(np.arange(len(missed)), idle)
+        trial = Fit(evolve(fit.problem, active=active), fit.estimates)
+        if trial.loss < fit.loss + 0.5:
+            return evolve(found, fit=trial)
+        idle = idle[: len(idle) // 2]
+    return found
 
 
 def _feasible(problem: Problem, estimates: Array) -> Fit:
@@ -158,4 +213,4 @@ def _with_more_terms(found: Estimate) -> Estimate:
         return found
     terms = (*found.terms, *added)
     problem = evolve(fit.problem, basis=evaluate(terms, points))
-    return evolve(found, fit=improve(_feasible(problem, fit.estimates), _MOST_STEPS), terms=terms)
+    return evolve(found, terms=terms).refitted(problem)

@@ -32,6 +32,7 @@ class Problem:
         basis: The regression functions at the runs, (runs, terms).
         correlation: The shape of the residual's correlation.
         warped: Whether log(values + shift) is emulated in place of the values.
+        active: Which inputs the correlation depends on.
     """
 
     points: Array
@@ -40,6 +41,7 @@ class Problem:
     basis: Array
     correlation: CorrelationFunction
     warped: bool = False
+    active: Mask | bool = True
 
     @cached_property
     def noisy(self) -> bool:
@@ -92,13 +94,15 @@ class Fit:
         loss: Minus the log likelihood and the log of a weak prior; infinite if A is singular.
         residual: The part of z that the basis leaves, whitened.
         misfit: z' P z.
+        weights: 1 / length² for each input; zero for an inactive one.
         factor: What the warped values were multiplied by.
     """
 
     def __init__(self, problem: Problem, estimates: Array) -> None:
         self.problem, self.estimates = problem, estimates.copy()
         self._sizes = sizes = np.exp(estimates)
-        scaled = problem.points * np.sqrt(sizes[WEIGHTS])
+        self.weights = sizes[WEIGHTS] * problem.active
+        scaled = problem.points * np.sqrt(self.weights)
         correlation, self._slope = problem.correlation.with_slope(squared_distances(scaled, scaled))
         matrix = correlation.copy()
         self._noise = problem.noise / sizes[VARIANCE]
@@ -141,8 +145,30 @@ class Fit:
         white = self._whiten(columns)
         return np.asarray(white - self._directions @ (self._directions.T @ white))
 
+    def leave_one_out(self) -> Array:
+        """The error in predicting each z from the others, with the estimates held fixed."""
+        solved, precision = self._precision()
+        return np.asarray(solved / np.maximum(precision.diagonal(), 1e-12) / self.factor)
+
+    def _precision(self) -> tuple[Array, Array]:
+        """P z, and the lower triangle of P."""
+        solved = self._whiten(np.column_stack([self._directions, self.residual]), transposed=True)
+        precision = lapack.dpotri(self._root, lower=True)[0]
+        precision = blas.dsyrk(-1.0, solved[:, :-1], 1.0, precision, lower=True, overwrite_c=True)
+        return solved[:, -1], precision
+
     def derivatives(self) -> tuple[Array, Array]:
-        """The gradient of the loss, and the average information as its curvature.
+        """The gradient and curvature of the loss, prior and all."""
+        gradient, information = (each.copy() for each in self.evidence)
+        cost, inputs = _WEIGHT_COST * self._sizes[WEIGHTS], len(self.weights)
+        gradient[WEIGHTS] += self._pull + cost
+        information[WEIGHTS, WEIGHTS] += np.diag(cost + _WEIGHT_SPREAD**-2)
+        information[WEIGHTS, WEIGHTS] -= _WEIGHT_SPREAD**-2 / inputs
+        return gradient, information
+
+    @cached_property
+    def evidence(self) -> tuple[Array, Array]:
+        """The gradient of the loss without its prior, and the average information as curvature.
 
         Each estimate with dA = D has gradient (tr(P D) - a' D a / variance) / 2 for a = P z.
         The information of two is (D a)' P (D' a) / (2 variance). Only matrix products are
@@ -150,11 +176,7 @@ class Fit:
         """
         problem, sizes = self.problem, self._sizes
         points, inputs = problem.points, problem.points.shape[1]
-        solved = self._whiten(np.column_stack([self._directions, self.residual]), transposed=True)
-        alpha = solved[:, -1]
-        # Only one triangle of P is formed; the other stays zero.
-        precision = lapack.dpotri(self._root, lower=True)[0]
-        precision = blas.dsyrk(-1.0, solved[:, :-1], 1.0, precision, lower=True, overwrite_c=True)
+        alpha, precision = self._precision()
         diagonal = precision.diagonal().copy()
         precision *= self._slope.T
         plain, squares = slice(1, inputs + 1), slice(inputs + 1, None)
@@ -167,10 +189,10 @@ class Fit:
         traces[NUGGET], moves[:, NUGGET] = sizes[NUGGET] * diagonal.sum(), sizes[NUGGET] * alpha
         traces[WEIGHTS] = (
             2
-            * sizes[WEIGHTS]
+            * self.weights
             * ((points * summed[:, plain]).sum(axis=0) - summed[:, 0] @ problem.powers[:, squares])
         )
-        moves[:, WEIGHTS] = sizes[WEIGHTS] * (
+        moves[:, WEIGHTS] = self.weights * (
             2 * points * spread[:, plain]
             - problem.powers[:, squares] * spread[:, :1]
             - spread[:, squares]
@@ -184,12 +206,7 @@ class Fit:
                 -np.sqrt(2) * change,
             )
         white = self.unexplained(moves)
-        information = white.T @ white / (2 * sizes[VARIANCE])
-        gradient[WEIGHTS] += self._pull + _WEIGHT_COST * sizes[WEIGHTS]
-        information[WEIGHTS, WEIGHTS] += (
-            np.eye(inputs) - 1 / inputs
-        ) / _WEIGHT_SPREAD**2 + np.diag(_WEIGHT_COST * sizes[WEIGHTS])
-        return gradient, information
+        return gradient, white.T @ white / (2 * sizes[VARIANCE])
 
 
 def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:

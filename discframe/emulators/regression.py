@@ -30,6 +30,11 @@ def parse(text: str, names: Sequence[str]) -> Term:
     return tuple(map(names.index, factors))
 
 
+def spell(term: Term, names: Sequence[str]) -> str:
+    """The text that :func:`parse` reads as ``term``."""
+    return "*".join(names[factor] for factor in term) or "1"
+
+
 def evaluate(terms: Sequence[Term], points: Array) -> Array:
     """Each term at each point, (points, terms)."""
     basis = np.ones((len(terms), len(points)))

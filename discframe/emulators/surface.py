@@ -4,12 +4,12 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array
-from discframe.core.emulator import Surface
+from discframe.core.emulator import Surface, Training
 from discframe.emulators.adjusted import Adjusted
+from discframe.emulators.calibration import Inflation
+from discframe.emulators.form import Form
 from discframe.emulators.regression import Term, evaluate
 from discframe.emulators.warp import Warp
-
-_ENVELOPE_SHARE = 0.25
 
 
 @frozen(eq=False)
@@ -27,32 +27,54 @@ class Box:
 
     def __call__(self, inputs: Array) -> Array:
         """Map inputs (points, inputs)."""
-        return (inputs - self.centre) / self.reach
+        # With each input contiguous, NumPy's loops run along the points and not across inputs.
+        mapped = np.array(inputs, float, order="F")
+        mapped -= self.centre
+        mapped /= self.reach
+        return mapped
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class BayesLinearSurface(Surface):
     """One output's adjusted emulator.
 
     Attributes:
+        training: What it learnt from.
         adjusted: The emulator of the warped output, on inputs mapped by ``box``.
         box: Maps the unit cube to the inputs of ``adjusted``.
         warp: Maps back to the output.
         inflation: Multiplies the adjusted variance, as cross-validation found it must.
-        scatter_variance: A stochastic simulator's own variance, on the warped scale.
         validation: The held-out mean and variance of each run, on the output's scale.
     """
 
+    training: Training
     adjusted: Adjusted
     box: Box
     warp: Warp
-    inflation: float = 1.0
-    scatter_variance: float = 0.0
-    validation: tuple[Array, Array] | None = None
+    inflation: Inflation
+    validation: tuple[Array, Array]
 
-    def _warped(self, inputs: Array, share: float = 1.0) -> tuple[Array, Array]:
-        mean, variance = self.adjusted.predict(self.box(inputs), share)
-        return mean + self.warp.lift(self.scatter_variance), self.inflation * variance
+    def __repr__(self) -> str:
+        return repr(self.form)
+
+    @property
+    def form(self) -> Form:
+        """Its active inputs, terms, length scales, nugget, correlation and transform."""
+        beliefs, names = self.adjusted.beliefs, self.training.space.names
+        inverses = beliefs.inverse_lengths / (2 * self.box.reach)
+        lengths = {names[at]: float(1 / inverses[at]) for at in np.flatnonzero(inverses)}
+        return Form.of(
+            self.training,
+            beliefs.terms,
+            lengths,
+            float(beliefs.nugget / (1 + beliefs.nugget)),
+            beliefs.correlation,
+            str(self.warp),
+        )
+
+    def _warped(self, inputs: Array, bound: bool = False) -> tuple[Array, Array]:
+        mean, variance = self.adjusted.predict(self.box(inputs), bound)
+        return mean + self.warp.lift(self.adjusted.scatter), self.inflation(variance) * variance
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """E f(x) and Var f(x)."""
@@ -60,36 +82,46 @@ class BayesLinearSurface(Surface):
 
     def scatter(self, inputs: Array) -> Array:
         """The variance of a stochastic simulator about its mean."""
-        if not self.scatter_variance:
+        if not (scatter := self.adjusted.scatter):
             return super().scatter(inputs)
-        mean, variance = self.adjusted.predict(self.box(inputs))
-        total = self.warp.moments(mean, self.inflation * variance + self.scatter_variance)[1]
-        return np.asarray((total - self.predict(inputs)[1]).clip(0))
+        mean, variance = self._warped(inputs)
+        total = self.warp.moments(mean - self.warp.lift(scatter), variance + scatter)[1]
+        return np.asarray((total - self.warp.moments(mean, variance)[1]).clip(0))
 
     def envelope(self, inputs: Array) -> tuple[Array, Array]:
-        """The exact mean on the warped scale, with the variance given a quarter of the runs."""
-        mean, variance = self._warped(inputs, _ENVELOPE_SHARE)
+        """The exact mean on the warped scale, with the variance given only some of the runs."""
+        mean, variance = self._warped(inputs, bound=True)
         near, (far, most) = self.warp.moments(mean, 0 * mean)[0], self.warp.moments(mean, variance)
         radius = np.sqrt(most) + np.abs(far - near) / 3
         return np.where(np.abs(far) > np.abs(near), far, near), radius**2
 
     def covariance(self, inputs: Array, others: Array) -> Array:
         """Cov(f(x), f(x'))."""
-        warped = self.inflation * self.adjusted.covariance(self.box(inputs), self.box(others))
+        pair = self.box(inputs), self.box(others)
+        warped = self.adjusted.covariance(*pair)
+        warped *= self.inflation.covariance(*(self.adjusted.predict(each)[1] for each in pair))
         return self.warp.covariance(self._warped(inputs), self._warped(others), warped)
 
-    def held_out(self) -> tuple[Array, Array] | None:
+    def held_out(self) -> tuple[Array, Array]:
         """The held-out mean and variance of each run."""
         return self.validation
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ExactSurface(Surface):
     """An output that the runs show to be constant, or exactly linear."""
 
+    training: Training
     terms: tuple[Term, ...]
     coefficients: Array
-    values: Array
+
+    def __repr__(self) -> str:
+        return repr(self.form)
+
+    @property
+    def form(self) -> Form:
+        """Its active inputs and terms."""
+        return Form.of(self.training, self.terms, {})
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """The output, with no variance."""
@@ -101,4 +133,4 @@ class ExactSurface(Surface):
 
     def held_out(self) -> tuple[Array, Array]:
         """The runs' own values, with no variance."""
-        return self.values, np.zeros(len(self.values))
+        return self.training.values, np.zeros(len(self.training.values))

@@ -10,6 +10,7 @@ from discframe.core.arrays import Array
 Pair = tuple[Array, Array]
 
 _LARGEST_EXPONENT = 150.0
+_LARGEST_SKEW = 0.3  # the most variance of z that counts towards the mean of y
 
 
 @frozen
@@ -34,6 +35,9 @@ class Linear:
     def lift(self, scatter: float) -> float:
         """What to add to z so that it maps to the mean of y over a scatter in z."""
         return 0.0
+
+    def __str__(self) -> str:
+        return "y"
 
 
 @frozen
@@ -63,10 +67,16 @@ class ShiftedLog:
         return np.log1p((values - self.edge) / self.unit)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The mean and variance of y, for a Gaussian z."""
-        variance = np.minimum(variance, _LARGEST_EXPONENT / 3)
-        growth = np.expm1(np.minimum(mean + variance / 2, _LARGEST_EXPONENT))
-        spread = (1 + growth) ** 2 * np.expm1(variance) + self._doubt(mean) ** 2
+        """The mean and variance of y, for a Gaussian z.
+
+        A lognormal's mean grows without limit on the strength of a tail that no run
+        supports, so the variance of z counts towards the mean only up to a point.
+        """
+        growth = np.expm1(
+            np.minimum(mean + np.minimum(variance, _LARGEST_SKEW) / 2, _LARGEST_EXPONENT)
+        )
+        spread = (1 + growth) ** 2 * np.expm1(np.minimum(variance, _LARGEST_EXPONENT / 3))
+        spread += self._doubt(mean) ** 2
         return self.edge + self.unit * growth, self.unit**2 * spread
 
     def _doubt(self, mean: Array) -> Array:
@@ -83,6 +93,12 @@ class ShiftedLog:
     def lift(self, scatter: float) -> float:
         """What to add to z so that it maps to the mean of y over a scatter in z."""
         return scatter / 2
+
+    def __str__(self) -> str:
+        bound = self.edge - self.unit
+        if self.unit < 0:
+            return f"log({bound:.6g} - y)"
+        return f"log(y {'-+'[int(bound < 0)]} {abs(bound):.6g})" if bound else "log(y)"
 
 
 Warp = Linear | ShiftedLog
