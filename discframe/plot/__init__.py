@@ -6,9 +6,13 @@ end the line with a semicolon, or it will be shown twice.
 """
 
 from discframe.plot.band import forecast
+from discframe.plot.checks import validation
+from discframe.plot.depth import implausibility
 from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
 from discframe.plot.matrix import correlation
+from discframe.plot.removed import space_removed
 from discframe.plot.runs import outputs
+from discframe.plot.sections import slices
 from discframe.plot.sheet import detached
 from discframe.plot.space import inputs
 from discframe.plot.update import adjustment, forecast_pairs
@@ -21,6 +25,10 @@ __all__ = [
     "discrepancy_sources",
     "forecast",
     "forecast_pairs",
+    "implausibility",
     "inputs",
     "outputs",
+    "slices",
+    "space_removed",
+    "validation",
 ]

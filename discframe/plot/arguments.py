@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, require_count
 from discframe.core.forecast import PooledForecast
 from discframe.core.study import Study
+from discframe.core.wave import Wave
 
 Kind = TypeVar("Kind")
 
@@ -24,6 +25,21 @@ def forecast_of(study: Study) -> PooledForecast:
             "This study has no forecast: run a Forecast, which needs a region that is not empty."
         )
     return forecast
+
+
+def waves_of(study: Study) -> tuple[Wave, ...]:
+    """The waves of a study that must have some."""
+    if not (waves := require_study(study).region.waves):
+        raise InputError("This study has no waves: run a HistoryMatch.")
+    return waves
+
+
+def wave_of(study: Study, number: int | None) -> Wave:
+    """One wave, counting from 1; by default, the last."""
+    waves = waves_of(study)
+    if number is not None:
+        require_count("wave", number, 1, len(waves))
+    return waves[(number or len(waves)) - 1]
 
 
 def labelled(given: object, kind: type[Kind], label: str) -> dict[str, Kind]:

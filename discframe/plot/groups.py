@@ -1,7 +1,7 @@
 """Runs in labelled, coloured groups."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from discframe.plot.arguments import labelled
 from discframe.plot.style import stage_colours
 
 RunsLike = Study | Runs | Mapping[str, Runs]
+By = Literal["ruled out", "made"]
 
 
 class Group(NamedTuple):
@@ -30,9 +31,16 @@ class Grouped(NamedTuple):
     notes: list[str]
 
 
-def grouped(source: RunsLike) -> Grouped:
-    """The user's own groups, or a study's runs by the first wave that rules them out."""
-    if isinstance(source, Study):
+def grouped(source: RunsLike, by: By) -> Grouped:
+    """The user's own groups, or runs by the wave that made them or first rules them out."""
+    if by not in ("ruled out", "made"):
+        raise InputError(f"by must be 'ruled out' or 'made', not {by!r}.")
+    if by == "made":
+        runs = source.runs if isinstance(source, Study) else source
+        if not isinstance(runs, Runs):
+            raise InputError(f"by='made' needs a Study or Runs, not {type(source).__name__}.")
+        given, named = [runs], _by_origin(runs)
+    elif isinstance(source, Study):
         given, named = [source.runs], _by_survival(source)
     else:
         named = labelled(source, Runs, "runs")
@@ -48,6 +56,13 @@ def grouped(source: RunsLike) -> Grouped:
     last, runs = good.popitem()
     notes = [] if len(runs) else [f"There is no run to show for “{last}”."]
     return Grouped(groups, [runs.take(runs.failed) for runs in given if runs.failed.any()], notes)
+
+
+def _by_origin(runs: Runs) -> dict[str, Runs]:
+    return {
+        f"made in wave {wave}" if wave else "made elsewhere": runs.take(runs.wave == wave)
+        for wave in np.unique(runs.wave)
+    }
 
 
 def _by_survival(study: Study) -> dict[str, Runs]:

@@ -17,7 +17,7 @@ from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.plot.marks import BARS, error_bars
 from discframe.plot.sheet import Sheet
-from discframe.plot.style import INK, PROBABILITY, REACH, plain, with_units
+from discframe.plot.style import INK, PROBABILITY, REACH, output_label, plain
 
 Pairs = Sequence[Sequence[Outputs]]
 """Each output of a pair is a scalar's name, a label such as ``"mass[time=4]"``, or a selection."""
@@ -70,10 +70,8 @@ class PairPanel:
     pair: Layout
 
     def __attrs_post_init__(self) -> None:
-        grid = self.pair.grid
-        for axis, cell in zip((self.axes.xaxis, self.axes.yaxis), self.pair.cells, strict=False):
-            attrs = grid.template.variables[grid.position(cell)[0]].attrs
-            axis.set_label_text(plain(with_units(grid.label(cell), attrs), 30))
+        for column, axis in enumerate((self.axes.xaxis, self.axes.yaxis)[: len(self.pair)]):
+            axis.set_label_text(plain(output_label(self.pair, column), 30))
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if len(self.pair) == 1:
             self.axes.set(yticks=[], ylim=(-0.5, 2.5))

@@ -7,7 +7,7 @@ from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
 from discframe.core.study import Study
 from discframe.plot import marks
-from discframe.plot.groups import RunsLike, grouped
+from discframe.plot.groups import By, RunsLike, grouped
 from discframe.plot.panels import Panels
 from discframe.plot.style import opacity
 
@@ -18,6 +18,7 @@ def outputs(
     *,
     observations: Observations | None = None,
     later: Observations | None = None,
+    by: By = "ruled out",
 ) -> Figure:
     """Plot each output of some runs against its coordinate.
 
@@ -27,8 +28,9 @@ def outputs(
         outputs: Which outputs to show; by default, as many as fit.
         observations: What to compare them with; by default, a study's own.
         later: More observations, which are drawn hollow.
+        by: ``"made"`` colours runs by the wave in which each was made instead.
     """
-    groups, failed, notes = grouped(runs)
+    groups, failed, notes = grouped(runs, by)
     if not groups:
         raise InputError("Every run failed, so there are no outputs to plot.")
     if observations is None and isinstance(runs, Study):

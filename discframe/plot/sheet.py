@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from discframe.core.arrays import Index
+from discframe.core.arrays import Array, Index
 from discframe.plot.style import plain
 
 WIDTH = 8.0
@@ -56,6 +58,14 @@ class Sheet:
             axis.get_offset_text().set_fontsize(8.5)
         return axes
 
+    def colour_bar(self, key: ScalarMappable, label: str, place: Any, **look: Any) -> Colorbar:
+        """A horizontal colour scale, at a cell of a grid."""
+        axes = self.figure.add_subplot(place)
+        bar = self.figure.colorbar(key, cax=axes, orientation="horizontal", **look)
+        bar.set_label(label, fontsize=9.5)
+        axes.tick_params(labelsize=8.5)
+        return bar
+
     def key(self, label: str, handle: Artist | None = None, /, **line: Any) -> None:
         """Add a legend entry, once: ``handle``, or else a line with these properties."""
         self._keys.setdefault(label, handle or Line2D([], [], **line))
@@ -70,6 +80,11 @@ class Sheet:
             self.note(f"Showing {most:,} of {count:,} {what}{advice}.")
         return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
+    def best(self, merit: Array, most: int, what: str) -> Index:
+        """The positions of the ``most`` greatest merits, in order, noting any that are left out."""
+        self.thin(len(merit), most, what)
+        return np.sort(np.argsort(-merit, kind="stable")[:most])
+
     def finish(self, width: float, height: float) -> Figure:
         """The figure, given the inches that its axes need."""
         figure, letters = self.figure, int(width * _LETTERS_AN_INCH)
@@ -78,6 +93,7 @@ class Sheet:
             notes = plain(" ".join(self._notes), letters, lines=12)
             figure.supxlabel(notes, x=0.01, ha="left", fontsize=8, color="#555555")
             height += _LINE * len(notes.splitlines())
+        figure.align_labels()
         figure.set_size_inches(width, height)
         if not _detached.get():
             _show_to_pyplot(figure)

@@ -7,17 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError, unknown
 from discframe.core.runs import Runs
 from discframe.core.space import Parameter, ParameterSpace, Points
-from discframe.plot.groups import Group, RunsLike, grouped
+from discframe.plot.groups import By, Group, RunsLike, grouped
+from discframe.plot.ranges import bin_edges, choose_inputs, scale
 from discframe.plot.sheet import WIDTH, Sheet
-from discframe.plot.style import INK, RED, opacity, plain
+from discframe.plot.style import INK, RED, opacity
 
-MOST_INPUTS = 6
 MOST_DOTS = 3000
 
 _BINS = 16
@@ -37,6 +35,7 @@ def inputs(
     names: Sequence[str] | None = None,
     *,
     marked: Points | Mapping[str, Points] | None = None,
+    by: By = "ruled out",
 ) -> Figure:
     """Plot the runs' inputs in pairs, with each input's histogram on the diagonal.
 
@@ -45,11 +44,12 @@ def inputs(
             or several sets of runs by label, of which the last is drawn on top.
         names: Which inputs to show; by default, the six that the last group narrows most.
         marked: Inputs to pick out, such as ``{"rate": 0.3}``, or several such by label.
+        by: ``"made"`` colours runs by the wave in which each was made instead.
     """
-    groups, failed, notes = grouped(runs)
+    groups, failed, notes = grouped(runs, by)
     last = groups[-1].runs if groups else failed[0]
     space, sheet = last.space, Sheet()
-    shown = _choose(last, names, sheet)
+    shown = choose_inputs(space, last.input_array, names, sheet)
     marks = _marks(space, marked)
     layers = [*_dots(space, groups, failed, sheet), *marks]
     grid, size = sheet.figure.add_gridspec(len(shown), len(shown)), len(shown)
@@ -57,7 +57,7 @@ def inputs(
         for column, other in enumerate(shown[: row + 1]):
             axes = sheet.axes(grid[row, column])
             i, j = space.names.index(other), space.names.index(name)
-            _scale(axes, "x", other, space[other], size, labelled=row == size - 1)
+            scale(axes, "x", other, space[other], size, labelled=row == size - 1)
             if row == column:
                 _histograms(axes, name, space[name], groups, alone=size == 1)
                 for layer in layers[len(groups) :]:
@@ -65,7 +65,7 @@ def inputs(
                     at_foot = axes.get_xaxis_transform()
                     axes.plot(x, np.full(len(x), 0.06), transform=at_foot, **layer.look)
             else:
-                _scale(axes, "y", name, space[name], size, labelled=column == 0)
+                scale(axes, "y", name, space[name], size, labelled=column == 0)
                 for layer in layers:
                     axes.plot(layer.points[:, i], layer.points[:, j], **layer.look)
     for label, _, look in layers:
@@ -74,24 +74,6 @@ def inputs(
         sheet.note(note)
     side = min(2.0 + 1.7 * size, WIDTH + 1)
     return sheet.finish(max(side, 6), 0.88 * side)
-
-
-def _choose(runs: Runs, names: Sequence[str] | None, sheet: Sheet) -> list[str]:
-    space = runs.space
-    if names is None:
-        free = [name for name in space if space[name].lower < space[name].upper] or list(space)
-        spread = dict(zip(space, space.to_unit(runs.input_array).std(axis=0), strict=True))
-        narrowest = sorted(free, key=spread.__getitem__)[:MOST_INPUTS]
-        shown = [name for name in space if name in narrowest]
-        if len(shown) < len(space):
-            sheet.note(f"Showing {len(shown)} of {len(space)} inputs; choose with names=.")
-        return shown
-    shown = list(dict.fromkeys([names] if isinstance(names, str) else names))
-    if wrong := [name for name in shown if name not in space.names]:
-        raise InputError(f"In names, {unknown('input', wrong[0], space.names)}")
-    if not 1 <= len(shown) <= 2 * MOST_INPUTS:
-        raise InputError(f"Name from 1 to {2 * MOST_INPUTS} inputs, not {len(shown)}.")
-    return shown
 
 
 def _dots(
@@ -131,12 +113,7 @@ def _histograms(
     axes: Axes, name: str, parameter: Parameter, groups: list[Group], *, alone: bool
 ) -> None:
     """Each group's share of its own runs, so that a small group is as visible as a large one."""
-    whole = parameter.integer and parameter.upper - parameter.lower < 2 * _BINS
-    if whole:
-        edges = np.arange(parameter.lower - 0.5, parameter.upper + 1)
-    else:
-        spaced = np.geomspace if parameter.scale == "log" else np.linspace
-        edges = spaced(parameter.lower, parameter.upper, _BINS + 1)
+    edges = bin_edges(parameter, _BINS)
     for _, runs, colour in groups:
         shares = np.histogram(runs.inputs[name], edges)[0] / len(runs)
         axes.stairs(shares, edges, color=colour, fill=True, alpha=0.2)
@@ -147,28 +124,3 @@ def _histograms(
     else:
         axes.set_yticks([])
         axes.spines["left"].set_visible(False)
-
-
-def _scale(
-    axes: Axes, side: str, name: str, parameter: Parameter, size: int, *, labelled: bool
-) -> None:
-    """Give one axis the whole of an input's range."""
-    axis = axes.xaxis if side == "x" else axes.yaxis
-    ends = np.array([parameter.lower, parameter.upper]) + parameter.integer * np.array([-0.5, 0.5])
-    if logged := parameter.scale == "log":
-        axes.set(**{f"{side}scale": "log"})
-        ends = np.log(ends)
-    ends += (0.03 * np.ptp(ends) or 0.1 * abs(ends[0]) or 1) * np.array([-1, 1])
-    axes.set(**{f"{side}lim": np.exp(ends) if logged else ends})
-    if logged and parameter.upper >= 30 * parameter.lower:
-        axis.set_major_locator(LogLocator(numticks=5))
-    else:
-        most = 8 if size == 1 else 5 if size < 4 else 4
-        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=parameter.integer))
-        axis.set_major_formatter("{x:.8g}")
-    axis.set_minor_formatter(NullFormatter())
-    if labelled:
-        axis.set_label_text(plain(name, max(70 // size, 15), lines=3))
-    if side == "x" and size > 3:
-        axis.set_tick_params(labelrotation=90)
-    axes.tick_params("both", **{"labelbottom" if side == "x" else "labelleft": labelled})

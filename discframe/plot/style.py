@@ -9,10 +9,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from discframe.core.layout import Layout
+
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 SKY, PINK, GREY, INK = "#56B4E9", "#CC79A7", "#A8A8A8", "#1A1A1A"
 DISTINCT = (ORANGE, GREEN, PINK, SKY, RED)
+STAR: dict[str, Any] = {"marker": "*", "color": "white", "mec": INK, "ms": 12, "ls": "none"}
 
 PROBABILITY = 0.95
 """The probability inside every band, error bar and ellipse."""
@@ -46,3 +49,9 @@ def with_units(name: object, attrs: Mapping[Any, Any]) -> str:
     """A name followed by the ``units`` among its attributes, if there are any."""
     units = str(attrs.get("units", ""))
     return f"{name} ({units})" if units else str(name)
+
+
+def output_label(layout: Layout, column: int) -> str:
+    """The label of one output, with its units."""
+    grid, cell = layout.grid, layout.cells[column]
+    return with_units(grid.label(cell), grid.template.variables[grid.position(cell)[0]].attrs)
