@@ -109,7 +109,7 @@ def _depth_colours(seen: Projection, size: int) -> _Key:
 
 def _cells(axes: Axes, x: Array, y: Array, values: Array, key: ScalarMappable) -> None:
     values = np.minimum(values.T, 1e300)  # an infinite value would not be drawn
-    axes.pcolormesh(x, y, values, colorizer=key.colorizer, rasterized=True)
+    axes.pcolormesh(x, y, values, rasterized=True).set(norm=key.norm, cmap=key.cmap)
 
 
 def _alone(

@@ -114,6 +114,8 @@ def _observations(
     )
     for panel in panels:
         columns, at = panel.find(cells)
+        # A scalar's groups fill the middle of its panel, and would hide behind the target.
+        beside = 0.5 * (not panel.continuous and len(panel.x) == 1)
         scale = 0.4 if len(columns) > _CROWD else 1.0
         for name, of_kind, changes in kinds:
             if not (here := of_kind[columns]).any():
@@ -121,7 +123,7 @@ def _observations(
             look = {**style, "linestyle": "none", "markersize": 3.5 * scale, **changes}
             interval, shown = look["marker"] == "none", columns[here]
             panel.axes.errorbar(
-                panel.x[at[here]],
+                panel.x[at[here]] + beside,
                 centre[shown],
                 reach[shown],
                 elinewidth=(1.6 if interval else 0.9) * scale,

@@ -22,7 +22,7 @@ MOST_OUTPUTS = 20
 MOST_WAVES = 10
 
 _ACROSS = 5
-_LEAST_POINTS, _MOST_POINTS = 300, 2000
+_LEAST_POINTS, _MOST_POINTS = 200, 2000
 
 
 def space_removed(study: Study) -> Figure:
@@ -34,7 +34,8 @@ def space_removed(study: Study) -> Figure:
         study: A study that has been history matched.
     """
     waves, sheet = waves_of(study), Sheet()
-    shares = [_shares(*each) for each in zip(waves, _before(study.region), strict=False)]
+    samples = list(_before(study.region))
+    shares = [_shares(*each) for each in zip(waves, samples, strict=False)]
     if len(shares) < len(waves):
         sheet.note(f"Nothing was left to remove after wave {len(shares)}.")
     merit = pd.concat([table.sum(axis=1) for table, _ in shares], axis=1).sum(axis=1)
@@ -59,7 +60,8 @@ def space_removed(study: Study) -> Figure:
         axes.grid(axis="x", color="#E4E4E4")
     sheet.key("removed by this output", Patch(color=SKY))
     sheet.key("by no other", Patch(color=BLUE))
-    sheet.note("Each share is of the region that the waves before had left.")
+    fewest = min(map(len, samples))
+    sheet.note(f"Each share is of the region before that wave, from at least {fewest:,} points.")
     if any(wave.multivariate for wave in waves):
         sheet.note("A multivariate cut can also remove inputs that no one output would.")
     return sheet.finish(min(3.5 + 2 * across, WIDTH + 1), rows * (1.2 + 0.22 * len(labels)))

@@ -1,6 +1,8 @@
 """The outputs of runs, beside the observations."""
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from discframe.core.errors import InputError
 from discframe.core.layout import Outputs
@@ -8,6 +10,7 @@ from discframe.core.observations import Observations
 from discframe.core.study import Study
 from discframe.plot import marks
 from discframe.plot.groups import By, RunsLike, grouped
+from discframe.plot.panel import Panel
 from discframe.plot.panels import Panels
 from discframe.plot.style import opacity
 
@@ -54,8 +57,25 @@ def outputs(
             )
         sheet.key(label, color=colour, linewidth=2)
     marks.observed(panels, observations, later)
+    for panel in panels:
+        _spread(panel)
     for note in notes:
         sheet.note(note)
     if failed:
         sheet.note(f"Failed runs ({sum(map(len, failed)):,}) are left out.")
     return panels.finish()
+
+
+def _spread(panel: Panel) -> None:
+    """Give a scalar a log scale if a few large values would flatten all the rest."""
+    axes, (least, most) = panel.axes, panel.axes.dataLim.intervaly
+    if len(panel.x) > 1 or not 0 < 10 * least < most:
+        return
+    values = np.concatenate([np.asarray(line.get_ydata(), float) for line in axes.lines])
+    if np.median(values) < 0.15 * most:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(
+            LogLocator(subs=(1, 3) if most < 300 * least else (1,), numticks=6)
+        )
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())

@@ -199,10 +199,8 @@ def _planes(
             sheet.figure.colorbar(mesh, ax=axes, aspect=12).ax.tick_params(labelsize=8.5)
             axes.set_title(plain(f"{quantity} of {output_label(layout, row)}", 36), fontsize=9.5)
             axes.plot(*point[0, columns], **STAR)
-            levels = np.unique(
-                ends[(np.fmin.reduce(z, None) < ends) & (ends < np.fmax.reduce(z, None))]
-            )
-            if column == 0 and len(levels):
+            levels = [end for end in np.unique(ends) if (z < end).any() and (z > end).any()]
+            if column == 0 and levels:
                 axes.contour(x, y, z, levels, colors=RED, linewidths=1.2, linestyles="solid")
                 sheet.key("ends of the target", color=RED, linewidth=1.2)
     sheet.key("the point", **STAR)

@@ -116,7 +116,8 @@ def _histograms(
     edges = bin_edges(parameter, _BINS)
     for _, runs, colour in groups:
         shares = np.histogram(runs.inputs[name], edges)[0] / len(runs)
-        axes.stairs(shares, edges, color=colour, fill=True, alpha=0.2)
+        if len(groups) < 4 or runs is groups[-1].runs:  # many tints would mix into mud
+            axes.stairs(shares, edges, color=colour, fill=True, alpha=0.2)
         axes.stairs(shares, edges, color=colour, linewidth=1.3)
     axes.set_ylim(bottom=0)
     if alone:
