@@ -1,0 +1,17 @@
+"""Ranges, targets, runs and points, read from tables as people save them."""
+
+from discframe.tables.points import read_points
+from discframe.tables.ranges import read_ranges
+from discframe.tables.runs import read_runs, read_waves
+from discframe.tables.targets import Targets, read_targets
+from discframe.tables.writing import write_table
+
+__all__ = [
+    "Targets",
+    "read_points",
+    "read_ranges",
+    "read_runs",
+    "read_targets",
+    "read_waves",
+    "write_table",
+]

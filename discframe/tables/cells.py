@@ -1,0 +1,58 @@
+"""From a table's text to its grid of cells."""
+
+from collections.abc import Collection
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from discframe.core.errors import InputError
+from discframe.tables.source import Source
+
+# From pandas 3.1 every float is read exactly, and asking for that is deprecated.
+_OLDER = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLDER else {}
+
+
+def parse(source: Source, numeric: Collection[int]) -> pd.DataFrame:
+    """The rows that are not empty, as text. A ``numeric`` column of plain numbers is converted."""
+    separator, width = source.separator, len(source.header)
+    # Only where no cell can hold a comma is 1.234 surely what pandas takes it for.
+    plain = separator != ";" and ('"' if separator == "," else ",") not in source.body
+    # A first row of empty cells fixes the width, with one to spare for a trailing separator.
+    first = separator.join(['""'] * (width + 1))
+    try:
+        cells: pd.DataFrame = pd.read_csv(
+            BytesIO(f"{first}\n{source.body}".encode()),
+            sep=separator,
+            header=None,
+            dtype={at: object for at in range(width + 1) if not (plain and at in numeric)},
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+            **_EXACT,
+        )
+    except pd.errors.ParserError:
+        raise _malformed(source) from None
+    if cells[width].notna().any():
+        raise _malformed(source)
+    del cells[width]
+    # A line of tabs, in a table without them, is as empty as a line of spaces.
+    if cells[0].dtype.kind == "O":
+        cells[0] = cells[0].mask(np.array([str(cell).isspace() for cell in cells[0].tolist()]))
+    return cells.dropna(how="all")
+
+
+def _malformed(source: Source) -> InputError:
+    line, width = source.line, len(source.header)
+    for line, cells in source.records():
+        if len(cells) > width + 1 or any(cells[width:]):
+            hint = " Numbers with commas need quotes, or semicolons between the columns."
+            return InputError(
+                f"{source.path}, line {line}: there are {len(cells)} cells, but the header on "
+                f"line {source.line} has {width}.{hint * (source.separator == ',')}"
+            )
+    return InputError(f"{source.path}, line {line}: a quote is opened and never closed.")

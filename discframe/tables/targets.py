@@ -1,0 +1,82 @@
+"""The table of targets."""
+
+import logging
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from discframe.core.arrays import Array, Mask
+from discframe.core.errors import InputError, listing
+from discframe.core.observations import Observations
+from discframe.tables.source import File
+from discframe.tables.table import Table
+
+logger = logging.getLogger(__name__)
+
+_COLUMNS = ("value", "sd", "lower", "upper", "discrepancy_mean", "discrepancy_sd")
+
+
+class Targets(NamedTuple):
+    """What a simulator must match.
+
+    Attributes:
+        observations: The values and intervals.
+        discrepancy: The ``mean`` and the ``sd`` of reality minus the simulator, by output, for
+            ``ExternalDiscrepancy(**discrepancy)``.
+    """
+
+    observations: Observations
+    discrepancy: dict[str, dict[str, float]]
+
+
+def read_targets(path: File) -> Targets:
+    """Read targets. An output with neither a value nor an interval is left out, with a warning.
+
+    Args:
+        path: A table with the column ``output``, and in each row either ``value`` and ``sd``, or
+            ``lower`` and ``upper``, of which one may be empty. The columns ``discrepancy_mean``
+            and ``discrepancy_sd`` are optional.
+    """
+    table = Table.read(path, _COLUMNS, ["output"])
+    ends = table.columns.keys() & {"lower", "upper"}
+    table.require(["output"] if ends else ["output", "value", "sd"])
+    table.refuse_misspelt(_COLUMNS)
+    names = table.labels("output")
+    numbers = {name: table.numbers(name) for name in _COLUMNS}
+    _check(table, numbers)
+    value, sd, lower, upper, bias, spread = numbers.values()
+    measured = np.isfinite(value)
+    lower, upper = np.where(measured, value, lower), np.where(measured, value, upper)
+    given = np.isfinite(lower) | np.isfinite(upper)
+    if not given.any():
+        raise InputError(f"{table.source.path} gives no output a value, a lower or an upper.")
+    if not given.all():
+        gaps = listing(compress(names, ~given))
+        logger.warning("%s gives no target for: %s.", table.source.path, gaps)
+
+    def by_name(values: Array, rows: Mask = given) -> dict[str, float]:
+        return dict(compress(zip(names, values.tolist(), strict=True), rows))
+
+    errors = by_name(np.nan_to_num(sd))
+    if (measured == given).all():
+        observations = Observations(by_name(value), errors)
+    else:
+        observations = Observations.between(by_name(lower), by_name(upper), errors)
+    parts = {"mean": bias, "sd": spread}
+    return Targets(
+        observations,
+        {part: by_name(each, given & np.isfinite(each)) for part, each in parts.items()},
+    )
+
+
+def _check(table: Table, numbers: dict[str, Array]) -> None:
+    for name, values in numbers.items():
+        open_end = {"lower": -np.inf, "upper": np.inf}.get(name, np.nan)
+        table.refuse(np.isinf(values) & (values != open_end), name, "must be finite")
+        table.refuse((values < 0) & name.endswith("sd"), name, "cannot be negative")
+    value, sd, lower, upper, *_ = numbers.values()
+    measured, bounded = np.isfinite(value), np.isfinite(lower) | np.isfinite(upper)
+    table.refuse(measured & bounded, "value", "comes with an interval. Give one or the other")
+    table.refuse(measured & np.isnan(sd), "value", "has no sd. For an exact value, give an sd of 0")
+    table.refuse(lower > upper, "lower", "is above the upper end")
