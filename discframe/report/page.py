@@ -4,13 +4,13 @@ from base64 import b64encode
 from collections.abc import Sequence
 from io import BytesIO
 from os import PathLike
-from pathlib import Path
 
 from attrs import field, frozen
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from discframe.core.errors import InputError
+from discframe.tables.writing import write_text
 
 DPI = 220
 _ENCODING = {"quality": 92, "method": 2}  # a third of the size of PNG, and quicker to write
@@ -68,10 +68,10 @@ class Picture:
     inches: tuple[float, float]
 
     @classmethod
-    def of(cls, figure: Figure, title: str, caption: str = "") -> "Picture":
-        """Draw a figure, sharp enough to print. The picture does not keep the figure alive."""
+    def of(cls, figure: Figure, title: str, caption: str = "", *, dpi: int = DPI) -> "Picture":
+        """Draw a figure, by default sharp enough to print. The figure is not kept alive."""
         buffer = BytesIO()
-        figure.savefig(buffer, format="webp", dpi=DPI, facecolor="white", pil_kwargs=_ENCODING)
+        figure.savefig(buffer, format="webp", dpi=dpi, facecolor="white", pil_kwargs=_ENCODING)
         width, height = figure.get_size_inches()
         return cls(title, caption, buffer.getvalue(), (width, height))
 
@@ -125,4 +125,4 @@ class Page:
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write the page to a file, in UTF-8."""
-        Path(path).write_text(self.html(), encoding="utf-8")
+        write_text(path, [self.html()])

@@ -1,7 +1,5 @@
 """What the paper's study found in one world, in plain words. Worlds differ, so nothing is fixed."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from discframe.core.arrays import divide
@@ -11,6 +9,7 @@ from discframe.examples.predator_prey import SPECIES, TRUE_INPUT
 from discframe.plot.assessed import measured_sd, simulated, total_sd
 from discframe.report.page import Finding
 from discframe.report.paper_tables import NAMES, WORDS, Outcome
+from discframe.report.words import series
 
 ALLOWANCE = f"{CAUTIOUS.relative_sd:.0%}"
 
@@ -20,11 +19,6 @@ _NOTICEABLE = 0.02  # a smaller change in a forecast's sd is no change
 def findings(paper: PaperStudy) -> list[Finding]:
     """The findings, with the forecast first."""
     return [find(paper) for find in (_forecast, _adjustment, _region, _first_match, _sources)]
-
-
-def _list(words: Iterable[str]) -> str:
-    *most, last = words
-    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _forecast(paper: PaperStudy) -> Finding:
@@ -39,7 +33,7 @@ def _forecast(paper: PaperStudy) -> Finding:
     known, missed = np.isfinite(outcome.error), outcome.missed
     detail = f"It pools the {len(forecast.weights)} inputs of wave 3."
     if not known.all():
-        detail += f" The world or the model has no {_list(WORDS[~known])} to compare."
+        detail += f" The world or the model has no {series(WORDS[~known])} to compare."
     if not known.any():
         return Finding("The final forecast cannot be checked.", detail, caution=True)
     misses = np.where(known, divide(outcome.error, outcome.sd), 0)
@@ -67,7 +61,7 @@ def _adjustment(paper: PaperStudy) -> Finding:
     change = divide(after.sd, before.sd) - 1
     changes = np.array([f"{words} ({by:+.0%})" for words, by in zip(WORDS, change, strict=True)])
     effects = [
-        f"{word} for the {_list(changes[at])}"
+        f"{word} for the {series(changes[at])}"
         for word, at in (("narrower", change < -_NOTICEABLE), ("wider", change > _NOTICEABLE))
         if at.any()
     ]
@@ -131,7 +125,7 @@ def _sources(paper: PaperStudy) -> Finding:
         each = (
             f"{name} give {shares[name]:.1%}" for name in sorted(shares, key=lambda n: -shares[n])
         )
-        detail += f" Taken alone, {_list(each)}."
+        detail += f" Taken alone, {series(each)}."
     if (failed := paper.assessed.experiments[TOGETHER].failed).any():
         detail += f" It may be understated: {failed.sum():,} of {len(failed):,} runs failed."
     headline = f"The discrepancy is typically {np.nanmedian(total):.0%} of a count."

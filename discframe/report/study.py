@@ -1,0 +1,106 @@
+"""The report on any study."""
+
+from collections.abc import Callable, Iterator
+
+from matplotlib.figure import Figure
+
+from discframe import plot
+from discframe.core.errors import InputError
+from discframe.core.study import Study
+from discframe.report import study_tables as tables
+from discframe.report.page import Page, Picture, Section
+from discframe.report.study_findings import findings
+from discframe.report.summary import Summary, match_summary
+from discframe.report.words import counted, series
+
+_DPI = 150  # sharp on a screen, in half the time of a figure for print
+
+_CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
+    plot.forecast: (
+        "The forecast.",
+        "It is of the real system, pooled over the inputs that remain.",
+    ),
+    plot.implausibility: (
+        "Where the matching inputs lie.",
+        "Minimum implausibility says whether any choice of the other inputs could match. Optical "
+        "depth is the share of those choices that could.",
+    ),
+    plot.space_removed: (
+        "What each target rules out.",
+        "Shares are of the region that the wave began with.",
+    ),
+    plot.validation: (
+        "Predictions against runs.",
+        "Each run is predicted without it. About 95% of errors should be within two sd.",
+    ),
+    plot.slices: (
+        "What the emulators expect.",
+        "One input varies in each panel, and the others stay at the best match.",
+    ),
+    plot.discrepancy_sources: (
+        "Where the discrepancy comes from.",
+        "This is the sd that each source gives at the best-matching input that was assessed.",
+    ),
+    plot.correlation: (
+        "How the internal discrepancy is correlated.",
+        "Red marks outputs that the perturbations push the same way, and blue those pushed apart.",
+    ),
+    plot.inputs: ("The runs' inputs.", "Colours show the first wave that rules each run out."),
+    plot.outputs: ("The runs' outputs.", "They are coloured as the inputs are."),
+}
+
+
+def study_report(study: Study, summary: Summary | None = None) -> Page:
+    """Whatever a study holds, with its findings first: forecast, match, discrepancy and runs.
+
+    Args:
+        study: The study, at any stage.
+        summary: Its :func:`match_summary`, if that has been worked out already.
+    """
+    if summary is None and study.region.waves:
+        summary = match_summary(study)
+    with plot.detached():
+        sections = list(_sections(study, summary))
+    title = "History match" if summary and not study.forecast and not study.experiments else "Study"
+    return Page(f"{title} report", _introduction(study), findings(study, summary), sections)
+
+
+def _introduction(study: Study) -> str:
+    held = [counted(len(study.space), "input"), counted(len(study.runs), "run")]
+    if study.observations is not None:
+        held.append(counted(len(study.observations), "target"))
+    if waves := len(study.region.waves):
+        held.append(counted(waves, "wave"))
+    return f"This study has {series(held)}. Its seed is {study.seed}."
+
+
+def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
+    def pictures(*plots: Callable[[Study], Figure]) -> list[Picture | str]:
+        return [_picture(each, study) for each in plots]
+
+    if study.forecast is not None:
+        yield Section("Forecast", [*pictures(plot.forecast), tables.forecast(study.forecast)])
+    if summary:
+        if conflict := summary["conflict"]:
+            yield Section("Why nothing matches", tables.conflict(study, conflict))
+        else:
+            parts = [*pictures(plot.implausibility), tables.ranges(study)]
+            yield Section("The inputs that remain", [*parts, *pictures(plot.space_removed)])
+        yield Section("Waves", [tables.waves(summary)])
+        if diagnostics := summary["waves"][-1]["diagnostics"]:
+            checks = [*pictures(plot.validation), tables.emulators(diagnostics)]
+            yield Section("The last wave's emulators", [*checks, *pictures(plot.slices)])
+    if study.experiments:
+        yield Section("Discrepancy", pictures(plot.discrepancy_sources, plot.correlation))
+    if not study.runs.failed.all():
+        yield Section("Runs", pictures(plot.inputs, plot.outputs))
+    if study.findings:
+        yield Section("Each step", list(study.findings))
+
+
+def _picture(draw: Callable[[Study], Figure], study: Study) -> Picture | str:
+    title, caption = _CAPTIONS[draw]
+    try:
+        return Picture.of(draw(study), title, caption, dpi=_DPI)
+    except InputError as error:
+        return f"{title} This cannot be drawn. {error}"

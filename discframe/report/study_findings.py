@@ -1,0 +1,98 @@
+"""What a study found, in plain words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from discframe.core.arrays import divide
+from discframe.core.errors import listing
+from discframe.core.forecast import PooledForecast
+from discframe.core.study import Study, commonest_failure
+from discframe.plot.assessed import experiment_in, measured_sd, simulated
+from discframe.report.page import Finding
+from discframe.report.summary import Summary
+from discframe.report.words import counted, figure, percent
+
+_LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low
+_MOST_LOST = 0.1
+
+
+def findings(study: Study, summary: Summary | None) -> list[Finding]:
+    """The findings, with the furthest result first."""
+    found = [] if study.forecast is None else [_forecast(study.forecast)]
+    if summary:
+        found += [*_region(summary), *_emulators(summary)]
+    if study.experiments:
+        found.append(_discrepancy(study))
+    if failed := int(study.runs.failed.sum()):
+        headline = f"{failed:,} of {counted(len(study.runs), 'run')} failed."
+        found.append(Finding(headline, f"{commonest_failure(study.runs).rstrip('.')}.", True))
+    return found or [Finding("Nothing has been matched, assessed or forecast yet.")]
+
+
+def _forecast(forecast: PooledForecast) -> Finding:
+    last = f"{figure(forecast.means[0, -1])} ± {np.sqrt(forecast.variances[0, -1]):.2g}"
+    return Finding(
+        f"The forecast of {forecast.layout.labels[-1]} is {last}.",
+        f"That is a mean and an sd for the real system. The forecast covers "
+        f"{counted(len(forecast.layout), 'value')} and pools "
+        f"{counted(len(forecast.weights), 'input')}.",
+    )
+
+
+def _region(summary: Summary) -> Iterator[Finding]:
+    if conflict := summary["conflict"]:
+        headline, _, detail = conflict["explanation"].partition(". ")
+        yield Finding(f"{headline}.", detail, caution=True)
+    if far := summary["unreachable"]:
+        headline = f"Far outside every run is the target for {listing(far, 4)}."
+        yield Finding(headline, "Check its units.", caution=True)
+    if conflict:
+        return
+    detail = (
+        f"The standard error is {percent(summary['volume_se'], 2)}, and the region holds "
+        f"{summary['retained_runs']:,} of {counted(summary['runs'], 'run')}."
+    )
+    if summary["waves"][-1]["diagnostics"]:
+        rule = summary["rule"]
+        other = "standard" if rule == "guarded" else "guarded"
+        volume = percent(summary["volumes"][other]["volume"])
+        detail += f" This is by the {rule} rule; the {other} rule would leave {volume}."
+    yield Finding(f"{percent(summary['volume'])} of the input space is not ruled out.", detail)
+    needed = "More runs are needed." if summary["more_runs_needed"] else "No more runs are needed."
+    yield Finding(needed, summary["reason"])
+
+
+def _emulators(summary: Summary) -> Iterator[Finding]:
+    if not (found := summary["waves"][-1]["diagnostics"]):
+        return
+    if absent := found["not_emulated"]:
+        reasons = listing((f"{label} ({reason})" for label, reason in absent.items()), 3)
+        headline = f"The last wave could not use {counted(len(absent), 'target')}."
+        yield Finding(headline, f"These rule nothing out: {reasons}.", caution=True)
+    if absent.keys() >= found["outputs"].keys():
+        return
+    detail = f"Of their errors, {found['within_2_sd']:.0%} are within two sd, where 95% should be."
+    lost, acceptable = found["wrongly_ruled_out"], found["acceptable_runs"]
+    if acceptable:
+        detail += f" They would rule out {lost} of the {counted(acceptable, 'matching run')}."
+    sound = found["within_2_sd"] >= _LEAST_COVERAGE and lost <= _MOST_LOST * acceptable
+    verdict = "pass" if sound else "are overconfident in"
+    yield Finding(f"The emulators {verdict} cross-validation.", detail, caution=not sound)
+
+
+def _discrepancy(study: Study) -> Finding:
+    experiment = experiment_in(study)
+    runs, outputs = experiment.perturbed, experiment.layout
+    shares = divide(measured_sd(experiment, outputs)[:1], abs(simulated(experiment, outputs).means))
+    detail = (
+        f"That is at the best match assessed. There were {counted(len(runs), 'perturbed run')} at "
+        f"{counted(len(experiment.input_array), 'input')}."
+    )
+    if failed := int(runs.failed.sum()):
+        detail += f" It may be understated, since {failed:,} of them failed."
+    if not (known := np.isfinite(shares)).any():
+        return Finding("The internal discrepancy was assessed.", detail, bool(failed))
+    typical = percent(float(np.median(shares[known])), 2)
+    headline = f"The internal discrepancy's sd is typically {typical} of an output."
+    return Finding(headline, detail, bool(failed))

@@ -1,0 +1,101 @@
+"""The figures of a history match, as plain data."""
+
+from typing import Any
+
+import numpy as np
+
+from discframe.analysis.validation import validate
+from discframe.core.conflict import Conflict
+from discframe.core.emulator import FittedEmulator
+from discframe.core.errors import InputError
+from discframe.core.region import Region
+from discframe.core.study import Study
+from discframe.core.wave import Wave
+
+Summary = dict[str, Any]
+
+
+def match_summary(study: Study) -> Summary:
+    """What a history match found, ready for strict JSON: a figure that is not finite is None."""
+    region, runs = study.region, study.runs
+    if not region.waves:
+        raise InputError("This study has no waves to summarise: run a HistoryMatch.")
+    needed, reason = _more_runs(study)
+    summary = {
+        **_volume(region),
+        "rule": region.waves[-1].rule,
+        "cutoff": region.waves[-1].cutoff,
+        "volumes": {rule: _volume(region.under(rule)) for rule in ("guarded", "standard")},
+        "more_runs_needed": needed,
+        "reason": reason,
+        "runs": len(runs),
+        "failed_runs": runs.failed.sum(),
+        "retained_runs": len(study.retained()),
+        "unreachable": study.results.get("unreachable", []),
+        "conflict": region.conflict and _conflict(region.conflict),
+        "waves": [_wave(study, number) for number in range(1, len(region.waves) + 1)],
+    }
+    return dict(_plain(summary))
+
+
+def _volume(region: Region) -> Summary:
+    return {"volume": region.volume, "volume_se": region.volume_se}
+
+
+def _more_runs(study: Study) -> tuple[bool, str]:
+    if not study.region.volume:
+        return False, "No matching input was found, so there is nowhere to make them."
+    if not isinstance(study.region.waves[-1].predictor, FittedEmulator):
+        return False, "The simulator was used directly, so there is no emulator error."
+    if "no longer matters" in study.results.get("stopped", ""):
+        return False, "Emulator error no longer matters: more runs would rule out little more."
+    return True, "Emulator error still matters: runs inside the region would rule out more of it."
+
+
+def _conflict(conflict: Conflict) -> Summary:
+    return {
+        "targets": conflict.targets,
+        "nearest": {str(name): values[0].item() for name, values in conflict.nearest.items()},
+        "factor": conflict.factor,
+        "extra_sd": conflict.extra_sd,
+        "explanation": str(conflict),
+    }
+
+
+def _wave(study: Study, number: int) -> Summary:
+    wave, new = study.region.waves[number - 1], study.runs.wave == number
+    return {
+        "wave": number,
+        "runs": new.sum(),
+        "failed_runs": study.runs.failed[new].sum(),
+        "training_runs": len(wave.predictor.runs),
+        "targets": len(wave.observations),
+        "cutoff": wave.cutoff,
+        "diagnostics": _diagnostics(wave),
+    }
+
+
+def _diagnostics(wave: Wave) -> Summary | None:
+    if not isinstance(wave.predictor, FittedEmulator):
+        return None
+    found = validate(wave)
+    table = found.diagnostics.to_dataset().to_dataframe()
+    table = table.loc[~table.index.duplicated(), ["rmse", "relative_rmse", "within_2_sd"]]
+    return {
+        "within_2_sd": found.diagnostics.within(2),
+        "within_3_sd": found.diagnostics.within(3),
+        "acceptable_runs": found.acceptable.sum(),
+        "wrongly_ruled_out": len(found.wrongly_ruled_out),
+        "not_emulated": wave.predictor.failures,
+        "outputs": table.to_dict("index"),
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
+    return value.item() if isinstance(value, np.generic) else value
