@@ -8,6 +8,9 @@ import typer
 
 from discframe.cli.console import findings_shown, say
 from discframe.cli.demo import demo
+from discframe.cli.design import design
+from discframe.cli.emulate import emulate
+from discframe.cli.match import match
 from discframe.core.errors import DiscframeError
 
 app = typer.Typer(
@@ -17,7 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo)
+for _command in (demo, design, emulate, match):
+    app.command()(_command)
 
 
 def _show_version(wanted: bool) -> None:

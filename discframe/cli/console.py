@@ -3,7 +3,10 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import typer
 
 
 def say(line: str) -> None:
@@ -14,20 +17,46 @@ def say(line: str) -> None:
     sys.stderr.flush()
 
 
+def show(label: str, path: Path) -> None:
+    """Name a file that was written, on standard output."""
+    typer.echo(f"{label + ':':8} {typer.format_filename(path)}")
+
+
 class _Lines(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        if record.levelno < logging.WARNING:
+            say(record.getMessage())
+        elif (warning := record.getMessage()) not in self.warned:
+            self.warned.add(warning)
+            say(f"Warning: {warning}")
+
+
+@contextmanager
+def _level(level: int) -> Iterator[logging.Logger]:
+    logger = logging.getLogger("discframe")
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield logger
+    finally:
+        logger.setLevel(before)
+
+
+def only_warnings() -> AbstractContextManager[logging.Logger]:
+    """Within this block, leave out the findings that are not warnings."""
+    return _level(logging.WARNING)
 
 
 @contextmanager
 def findings_shown() -> Iterator[None]:
     """Within this block, show each finding that the library logs."""
-    logger, handler = logging.getLogger("discframe"), _Lines()
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+    with _level(logging.INFO) as logger:
+        logger.addHandler(handler := _Lines())
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)

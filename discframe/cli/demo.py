@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from discframe.cli.console import say
+from discframe.cli.console import say, show
 from discframe.cli.files import prepare, write_json
 from discframe.core.errors import InputError, require_count
 
@@ -41,5 +41,5 @@ def demo(
     say("Drawing the figures.")
     paper_report(paper, amplitude_sd).write(report)
     write_json(summary, {"amplitude_sd": amplitude_sd, **paper.summary()})
-    typer.echo(f"Report:  {typer.format_filename(report)}")
-    typer.echo(f"Summary: {typer.format_filename(summary)}")
+    show("Report", report)
+    show("Summary", summary)

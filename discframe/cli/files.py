@@ -2,15 +2,29 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from discframe.core.errors import InputError
 
 
-def prepare(folder: Path, *names: str) -> list[Path]:
+def is_among(path: Path, files: Sequence[Path]) -> bool:
+    """Whether ``path`` is one of ``files``, however it is spelt or linked."""
+    return path.exists() and any(path.samefile(file) for file in files)
+
+
+def prepare_file(path: Path, given: Sequence[Path]) -> None:
+    """As :func:`prepare`, for one file. It may also be a pipe."""
+    if path.is_file() or path.is_dir() or not path.exists():
+        prepare(path.parent, path.name, given=given)
+
+
+def prepare(folder: Path, *names: str, given: Sequence[Path] = ()) -> list[Path]:
     """The paths of files to write later, refused now if that would fail. Nothing is replaced."""
     paths = [folder / name for name in names]
+    if inputs := [path for path in paths if is_among(path, given)]:
+        raise InputError(f"Cannot write to {inputs[0]}: it is an input. Choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path in paths:
@@ -27,5 +41,7 @@ def prepare(folder: Path, *names: str) -> list[Path]:
 
 def write_json(path: Path, data: object) -> None:
     """Write strict JSON, in UTF-8."""
+    from discframe.tables.writing import write_text
+
     text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False)
-    path.write_text(f"{text}\n", encoding="utf-8")
+    write_text(path, [text, "\n"])

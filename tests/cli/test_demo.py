@@ -7,23 +7,9 @@ from importlib.metadata import version
 import pytest
 
 from discframe import SimulatorError
-from discframe.cli import main
 from discframe.cli.demo import AMPLITUDE_SD
 from discframe.examples.paper import PaperStudy
 from discframe.examples.predator_prey import PRINTED_AMPLITUDE_SD
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """Runs the command in an empty folder, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main(list(arguments))
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_the_demo_writes_its_report_and_summary(run, tmp_path):

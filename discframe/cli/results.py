@@ -1,0 +1,76 @@
+"""Which files ``discframe match`` may write and remove in its folder."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from attrs import frozen
+
+from discframe.cli.files import is_among, prepare
+from discframe.core.errors import InputError
+from discframe.core.runs import Runs
+from discframe.tables.source import Source
+from discframe.tables.text import locate
+
+logger = logging.getLogger(__name__)
+
+_TABLE = re.compile(r"(next|checked)(-\d+)?\.csv")
+
+
+@frozen
+class Results:
+    """The plan for a folder.
+
+    Attributes:
+        paths: Where to write each kind of result.
+        stale: What an earlier match wrote, and this one will not replace.
+    """
+
+    paths: dict[str, Path]
+    stale: list[Path]
+
+    @classmethod
+    def plan(cls, folder: Path, given: Sequence[Path], runs: Runs, *, checking: bool) -> Self:
+        """Choose names that spare the ``given`` files, and proposals filled in like ``runs``."""
+        earlier = _earlier(folder)
+
+        def precious(path: Path) -> bool:
+            return is_among(path, given) or (path.name.startswith("next") and _filled(path, runs))
+
+        def free(kind: str) -> str:
+            if not precious(usual := folder / f"{kind}.csv"):
+                return usual.name
+            spares = (folder / f"{kind}-{number}.csv" for number in count(2))
+            spare = next(p for p in spares if not p.exists() or (p in earlier and not precious(p)))
+            logger.warning("%s is yours now, so the new one is %s.", usual, spare.name)
+            return spare.name
+
+        names = {kind: free(kind) for kind in ["next", *["checked"] * checking]}
+        names |= {"summary": "summary.json", "report": "report.html"}
+        paths = prepare(folder, *names.values(), given=given)
+        stale = [path for path in earlier if path not in paths and not precious(path)]
+        return cls(dict(zip(names, paths, strict=True)), stale)
+
+
+def _earlier(folder: Path) -> list[Path]:
+    """The tables that the folder's summary says were written with it."""
+    try:
+        names = json.loads((folder / "summary.json").read_bytes())["files"].values()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return []  # without a summary of ours, nothing here is known to be ours
+    paths = [folder / name for name in names if _TABLE.fullmatch(str(name))]
+    return [path for path in paths if path.is_file()]
+
+
+def _filled(path: Path, runs: Runs) -> bool:
+    inputs, outputs = runs.space.names, runs.layout.labels
+    try:
+        header = Source.read(path, [*inputs, *outputs]).header
+    except InputError:
+        return False  # it is absent, or no table
+    # The inputs are looked for too, lest an input r be taken for an output R.
+    return not locate([*inputs, *outputs], header).keys().isdisjoint(outputs)
