@@ -73,10 +73,12 @@ def validation(
         found, observations = result.diagnostics, judge.observations
         earlier = Region(source.space, source.region.waves[: (wave or 0) - 1])
         acts, lost = earlier.contains(found.runs.inputs), result.acceptable & result.ruled_out
-        sheet.note(
-            f"Wave {wave or len(source.region.waves)}, {'cross-validated ' * (runs is None)}on "
-            f"{len(lost):,} runs, rules out {lost.sum()} of {result.acceptable.sum()} acceptable."
-        )
+        how = f"{'cross-validated' if runs is None else 'tested'} on {len(lost):,} runs"
+        sheet.note(f"Wave {wave or len(source.region.waves)} is {how}.")
+        if acceptable := result.acceptable.sum():
+            sheet.note(f"It rules out {lost.sum()} of the {acceptable:,} that are acceptable.")
+        if len(observations) < (every := len(source.observations or observations)):
+            sheet.note(f"It used {len(observations):,} of the {every:,} targets.")
     layout = targets.distinct(found.layout.select(outputs))
     layout = layout.take(targets.emulated(found.predicted.select(layout), sheet))
     errors = found.standardised_array[:, found.layout.locate(layout)]

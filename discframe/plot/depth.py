@@ -22,7 +22,7 @@ from discframe.plot.arguments import waves_of
 from discframe.plot.projection import Projection, uniform_points, window
 from discframe.plot.ranges import choose_inputs, scale
 from discframe.plot.sheet import WIDTH, Sheet
-from discframe.plot.style import GREEN, INK, STAR
+from discframe.plot.style import GREEN, STAR
 
 _LEVELS = np.array([0, 1 / 3, 2 / 3, 1, 1.5, 3, 10, 100])  # in cutoffs
 _COLOURS = ("#08467F", "#2F7FBC", "#86BCDD", "#FEE8C0", "#FDC27E", "#F0904A", "#C95B27", "#7F3312")
@@ -55,15 +55,12 @@ def implausibility(
         require_count("points", points, 1, 10**6)
     region, space, sheet = study.region, study.space, Sheet()
     shown = choose_inputs(space, region.witnesses, names, sheet)
-    inside, size = uniform_points(region, points), len(shown)
+    (inside, tried), size = uniform_points(region, points), len(shown)
     columns = space.columns(inside)
     windows = {name: window(space[name], columns[name]) if zoom else space[name] for name in shown}
     bins = int(np.clip(np.sqrt(len(inside) / 7), 14, 30)) * (2 if size == 1 else 1)
-    seen = Projection(region, inside, windows, bins)
-    least = ScalarMappable(
-        BoundaryNorm(cutoff * _LEVELS, len(_COLOURS), extend="max"), ListedColormap(_COLOURS)
-    )
-    depth = _depth_colours(seen, size)
+    seen = Projection(region, inside, tried, windows, bins)
+    least, depth = _least_colours(seen, size, cutoff), _depth_colours(seen, size)
     nearest = space.columns(region.witnesses[: 0 if region.volume else 1])
     side = min(2.6 + 1.6 * size, WIDTH + 1)
     height = side - 0.4 if size > 1 else 3.0 if region.volume else 1.2
@@ -79,7 +76,9 @@ def implausibility(
         edges, lowest = (seen.edges[column], seen.edges[row]), cutoff * seen.least(column, row)
         if row == column:
             _alone(axes, edges[0], lowest, seen.depth(row, row), least, labelled=size == 1)
-            axes.plot(nearest[name], np.zeros(len(nearest[name])), **STAR)
+            if size > 1 and not region.volume:  # the strip alone would be lost in its panel
+                _profile(axes, edges[0], lowest)
+            axes.plot(nearest[name], np.full(len(nearest[name]), -_STRIP / 2), **STAR)
             continue
         corner = (row, column) == (0, size - 1)  # the first row has no panel on the left
         scale(axes, "y", name, windows[name], size, labelled=column == 0 or corner)
@@ -97,6 +96,17 @@ def implausibility(
     _bars(sheet, grid, least, depth)
     _notes(sheet, region, len(inside), [name for name in shown if windows[name] != space[name]])
     return sheet.finish(max(side, 6.5), height + 0.8)
+
+
+def _least_colours(seen: Projection, size: int, cutoff: float) -> ScalarMappable:
+    levels, colours = cutoff * _LEVELS, list(_COLOURS)
+    found = cutoff * seen.least(0, size - 1)
+    if not seen.region.volume and len(found := found[np.isfinite(found)]):
+        # Everything is beyond the cutoff, perhaps far beyond, so the colours go where it lies.
+        colours = colours[3:]
+        top = max(np.quantile(found, 0.8), 1.1 * found.min())
+        levels = np.geomspace(found.min(), top, len(colours))
+    return ScalarMappable(BoundaryNorm(levels, len(colours), extend="max"), ListedColormap(colours))
 
 
 def _depth_colours(seen: Projection, size: int) -> _Key:
@@ -120,22 +130,32 @@ def _alone(
     foot = -top * _STRIP / (1 - _STRIP)
     axes.stairs(depth, edges, color=GREEN, fill=True, alpha=0.45)
     _cells(axes, edges, np.array([foot, 0]), least[:, None], key)
-    axes.set(ylim=(foot, top if depth.any() else -foot), yticks=[])
+    axes.set(ylim=(foot, top if depth.any() or not labelled else -foot), yticks=[])
     if depth.any() and labelled:
         axes.set_yticks([0, depth.max()], ["0", f"{depth.max():.2g}"])
         axes.set_ylabel("optical depth")
         return
     axes.spines["left"].set_visible(False)
     if depth.any():
-        peak = f"peak {depth.max():.2g}"
-        axes.text(0.5, 0.98, peak, ha="center", va="top", size=7.5, transform=axes.transAxes)
+        _caption(axes, f"peak {depth.max():.2g}")
+
+
+def _profile(axes: Axes, edges: Array, least: Array) -> None:
+    """The shape of one input's minimum implausibility, where there is no depth to show."""
+    if len(found := least[np.isfinite(least)]):
+        heights = np.where(np.isfinite(least), 0.8 * least / found.max(), np.nan)
+        axes.stairs(heights, edges, baseline=None, color=_COLOURS[-2], linewidth=1.3)
+        _caption(axes, f"least {found.min():.3g}")
+
+
+def _caption(axes: Axes, text: str) -> None:
+    axes.text(0.5, 0.98, text, ha="center", va="top", size=7.5, transform=axes.transAxes)
 
 
 def _bars(sheet: Sheet, grid: GridSpec, least: ScalarMappable, depth: _Key) -> None:
     """The colour scales, side by side."""
     half = grid.ncols if depth is None else grid.ncols // 2
     bar = sheet.colour_bar(least, "minimum implausibility", grid[-1, :half], format="{x:.3g}")
-    bar.ax.axvline(bar.get_ticks()[3], color=INK, linewidth=2)
     if depth is not None:
         bar = sheet.colour_bar(depth, "optical depth", grid[-1, half:])
         if depth.get_clim()[1] < 100 * depth.get_clim()[0]:

@@ -1,17 +1,19 @@
 """A region seen along one or two inputs: its least implausibility, and its optical depth."""
 
 from itertools import combinations_with_replacement
+from math import ceil
 
 import numpy as np
 from attrs import evolve
 
-from discframe.core.arrays import Array, Index
+from discframe.core.arrays import Array, Index, divide
 from discframe.core.region import Region
 from discframe.core.seeds import generator
 from discframe.core.space import Parameter
 from discframe.plot.ranges import bin_edges
 
 _NARROW = 0.4  # a region that spans less of an input's range is seen from closer
+_LARGE = 0.1  # from this volume, space-wide points fall in the region often enough
 _ROUNDS = 8
 
 
@@ -21,16 +23,23 @@ def affordable(region: Region) -> int:
     return int(np.clip(500_000 // targets, 2000, 16_000))
 
 
-def uniform_points(region: Region, count: int | None) -> Array:
-    """Uniform points in the region: by default those that it has, and more if they are cheap."""
+def uniform_points(region: Region, count: int | None) -> tuple[Array, Array | None]:
+    """About ``count`` uniform points in the region, and any space-wide ones they were sifted from.
+
+    By default there are those that it has already, and as many more as are quick to draw.
+    """
+    space, known = region.space, region.witnesses
     if not region.volume:
-        return region.witnesses[:0]
-    if count is None:
-        # A new point takes some tens of trials, or fewer in a large region.
-        count = len(region.witnesses) + int(affordable(region) * max(region.volume, 0.1))
-    if (more := count - len(region.witnesses)) <= 0:
-        return region.witnesses[:count]
-    return np.vstack([region.witnesses, region.space.array(region.sample(more, region.seed))])
+        return known[:0], None
+    if region.volume >= _LARGE:
+        count = 2 * affordable(region) if count is None else ceil(count / region.volume)
+        tried = space.from_unit(generator(region.seed, "depth").random((count, len(space))))
+        if (kept := region.contains(tried)).any():
+            return tried[kept], tried
+    more = affordable(region) // 10 if count is None else count - len(known)
+    if more <= 0:
+        return known[:count], None
+    return np.vstack([known, space.array(region.sample(more, region.seed))]), None
 
 
 def window(parameter: Parameter, values: Array) -> Parameter:
@@ -49,12 +58,18 @@ class Projection:
     Args:
         region: What to project.
         inside: Uniform points in it, (points, inputs).
+        tried: Any space-wide points of which ``inside`` are those in the region.
         windows: The range to cover of each input that is shown.
         bins: About how many cells lie along each.
     """
 
     def __init__(
-        self, region: Region, inside: Array, windows: dict[str, Parameter], bins: int
+        self,
+        region: Region,
+        inside: Array,
+        tried: Array | None,
+        windows: dict[str, Parameter],
+        bins: int,
     ) -> None:
         self.region, space = region, region.space
         self.edges = [bin_edges(each, bins) for each in windows.values()]
@@ -68,8 +83,9 @@ class Projection:
         self._shape = (len(self._pairs), *(max(map(len, self.edges)),) * 2)
         self._least = np.full(np.prod(self._shape), np.inf)
         self._best = np.full((len(self._least), len(space)), np.nan)
-        counts = np.bincount(self._cells(inside).ravel(), minlength=len(self._least))
-        self._volumes = counts * region.volume / max(len(inside), 1)
+        self._kept = self._counts(inside)
+        self._tried = None if tried is None else self._counts(tried)
+        self._volume_each = region.volume / max(len(inside), 1)
         self._search(inside)
 
     def least(self, first: int, second: int) -> Array:
@@ -78,9 +94,15 @@ class Projection:
 
     def depth(self, first: int, second: int) -> Array:
         """The share of each cell that is in the region, likewise."""
+        kept = self._view(self._kept, first, second)
+        if self._tried is not None:
+            return divide(kept, self._view(self._tried, first, second))
         one, other = (np.diff(self._unit_edges[at]) for at in (first, second))
         size = one if first == second else np.outer(one, other)
-        return np.asarray(np.minimum(self._view(self._volumes, first, second) / size, 1))
+        return np.asarray(np.minimum(kept * self._volume_each / size, 1))
+
+    def _counts(self, points: Array) -> Array:
+        return np.bincount(self._cells(points).ravel(), minlength=len(self._least)).astype(float)
 
     def _view(self, values: Array, first: int, second: int) -> Array:
         if first > second:
@@ -88,7 +110,7 @@ class Projection:
         pair = self._pairs.tolist().index([first, second])
         block = values.reshape(self._shape)[pair]
         block = block[: len(self.edges[first]) - 1, : len(self.edges[second]) - 1]
-        return block.diagonal() if first == second else block
+        return np.asarray(block.diagonal() if first == second else block)
 
     def _cells(self, points: Array) -> Index:
         """The cell of each point in each pair, (points, pairs)."""

@@ -70,6 +70,9 @@ def scale(
     axes.set(**{f"{side}lim": np.exp(ends) if logged else ends})
     if logged and parameter.upper >= 30 * parameter.lower:
         axis.set_major_locator(LogLocator(numticks=5))
+    elif logged and parameter.upper >= 8 * parameter.lower:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if size < 5 else (1, 3), numticks=9))
+        axis.set_major_formatter("{x:.8g}")
     else:
         most = 8 if size == 1 else 5 if size < 4 else 4
         axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=parameter.integer))

@@ -52,10 +52,14 @@ def space_removed(study: Study) -> Figure:
         axes.barh(y, 100 * table["only"].fillna(0), 0.75, color=BLUE)
         for unused in y[table["any"].isna()]:
             axes.text(3, unused, "not used", size=7.5, color="#777777", va="center")
-        axes.set_title(f"wave {number + 1}: {100 * total:.3g}%", fontsize=9.5)
+        survived = number + 1 < len(shares) or study.region.volume
+        share = "nearly all" if total == 1 and survived else f"{total:.1%}"
+        axes.set_title(f"wave {number + 1}: {share}", fontsize=9.5)
         axes.set(xlim=(0, 100), ylim=(y[-1] + 0.7, -0.7), xlabel="% removed", axisbelow=True)
         axes.set_xticks(np.linspace(0, 100, 3 if across > 2 else 5))
-        axes.set_yticks([0, *y], ["all together", *(plain(each, 28, 1) for each in labels)])
+        axes.set_yticks(
+            [0, *y], ["all together", *(plain(each, 60 - 6 * across, 1) for each in labels)]
+        )
         axes.tick_params("y", length=0, labelleft=place % across == 0)
         axes.grid(axis="x", color="#E4E4E4")
     sheet.key("removed by this output", Patch(color=SKY))

@@ -1,6 +1,7 @@
 """An emulator along lines, or over a plane, through one input."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -27,6 +28,16 @@ MOST_OUTPUTS = 6
 
 _MOST_CANDIDATES = 50  # each may need an emulator to be fitted
 _STEPS = 49
+
+
+class _Cut(NamedTuple):
+    """What to slice, where, and what to compare it with."""
+
+    predictor: Predictor
+    point: Array
+    names: list[str]
+    layout: Layout
+    observations: Observations | None
 
 
 def slices(
@@ -85,16 +96,25 @@ def slices(
         shown = best_inputs(space, divide(moves, moves.max(axis=0))[:, kept].sum(axis=1), sheet)
     where = (f"{name}={value:.4g}" for name, value in zip(space, point[0], strict=True))
     sheet.note(f"The slices pass through {origin}: {listing(where, 12)}.")
-    return (_planes if plane else _lines)(sheet, predictor, point, shown, layout, observations)
+    return (_planes if plane else _lines)(
+        sheet, _Cut(predictor, point, shown, layout, observations)
+    )
 
 
 def _best_match(study: Study) -> Array:
     """The point of the region whose expected outputs are nearest to the targets."""
     points = study.region.witnesses[: 1000 if study.region.volume else 1]
-    misfit = study.region.waves[-1].misfit(points)
+    # Many points may meet every interval, and then the most central is the most typical.
+    unit = study.space.to_unit(points)
+    points = points[np.argsort(np.linalg.norm(unit - unit.mean(axis=0), axis=1))]
+    wave = study.region.waves[-1]
+    if not (may_fail := wave.predictor.absent(points, wave.outputs).any(axis=1)).all():
+        points = points[~may_fail]
+    misfit = wave.misfit(points)
     # The emulator's own sd is kept the same everywhere, or the least known point would win.
     sd = np.hypot(misfit.tolerance, np.median(misfit.emulator_sd, axis=0))
-    return points[[divide(np.abs(misfit.miss), sd).max(axis=1).argmin()]]
+    best = divide(np.abs(misfit.miss), sd).max(axis=1).argmin()
+    return np.asarray(points[[best]])
 
 
 def _given_point(space: ParameterSpace, at: Points, default: Array) -> Array:
@@ -112,7 +132,7 @@ def _tolerance(wave: Wave | None, point: Array, predicted: Moments) -> Array:
     labels = predicted.layout.labels
     if wave is None or not set(labels) <= set(wave.outputs.labels):
         return np.asarray(np.sqrt(np.fmax.reduce(predicted.variances)))
-    return wave.misfit(point).tolerance[0].take(wave.outputs.locate(predicted.layout))
+    return np.asarray(wave.misfit(point).tolerance[0, wave.outputs.locate(predicted.layout)])
 
 
 def _through(space: ParameterSpace, point: Array, names: list[str]) -> Array:
@@ -124,14 +144,8 @@ def _through(space: ParameterSpace, point: Array, names: list[str]) -> Array:
     return points
 
 
-def _lines(
-    sheet: Sheet,
-    predictor: Predictor,
-    point: Array,
-    names: list[str],
-    layout: Layout,
-    observations: Observations | None,
-) -> Figure:
+def _lines(sheet: Sheet, cut: _Cut) -> Figure:
+    predictor, point, names, layout, observations = cut
     space, exact = predictor.space, not isinstance(predictor, FittedEmulator)
     lines = [_through(space, point, [name]) for name in names]
     predicted = predictor.predict_array(np.vstack(lines), layout)
@@ -167,14 +181,8 @@ def _lines(
     return sheet.finish(min(4 + 1.6 * len(names), WIDTH + 1), 1.5 + 1.25 * len(layout))
 
 
-def _planes(
-    sheet: Sheet,
-    predictor: Predictor,
-    point: Array,
-    names: list[str],
-    layout: Layout,
-    observations: Observations | None,
-) -> Figure:
+def _planes(sheet: Sheet, cut: _Cut) -> Figure:
+    predictor, point, names, layout, observations = cut
     space = predictor.space
     if fixed := [name for name in names if space[name].lower == space[name].upper]:
         raise InputError(f"A slice over two inputs needs both to vary, but {fixed[0]!r} is fixed.")
@@ -196,6 +204,8 @@ def _planes(
             scale(axes, "y", names[1], space[names[1]], 3, labelled=column == 0)
             z = values[:, row].reshape(_STEPS, _STEPS)[np.ix_(up, across)]
             mesh = axes.pcolormesh(x, y, z, cmap=colours, shading="nearest", rasterized=True)
+            if quantity == "sd":
+                mesh.set_clim(0, np.nan_to_num(z).max() or 1)
             sheet.figure.colorbar(mesh, ax=axes, aspect=12).ax.tick_params(labelsize=8.5)
             axes.set_title(plain(f"{quantity} of {output_label(layout, row)}", 36), fontsize=9.5)
             axes.plot(*point[0, columns], **STAR)

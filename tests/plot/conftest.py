@@ -164,3 +164,75 @@ def check_printable(figure):
 @pytest.fixture
 def printable():
     return check_printable
+
+
+def _matched(model, space, observed, *, fast=False, **options):
+    simulator = FunctionSimulator(model, ParameterSpace(space), vectorised=True, fast=fast)
+    return HistoryMatch(**options).run(Study(simulator, observed, seed=1))
+
+
+def make_ball(radius=0.012):
+    """A ball in five dimensions, about 1e-9 of the space, matched directly."""
+
+    def model(**x):
+        return {"distance": np.sqrt(sum((each - 0.4) ** 2 for each in x.values()))}
+
+    space = dict.fromkeys("abcde", (0, 1))
+    return _matched(model, space, Observations({"distance": 0}, radius / 3), fast=True, runs=5)
+
+
+def make_emulated():
+    """Emulators, with every kind of input and of target, and odd names."""
+
+    def model(**x):
+        a, n, c = np.log10(x["cost $a^$"]), x["_n"], x["c"]
+        return {"$y^$": a + c, "_wavy": np.sin(5 * c) + 0.1 * n, "big": 1e7 * np.exp(a + 3 * c)}
+
+    space = {
+        "cost $a^$": Parameter(0.01, 10, "log"),
+        "_n": Parameter(1, 4, integer=True),
+        "c": (0, 1),
+        "held": (2, 2),
+    }
+    targets = Observations.between({"$y^$": -0.2, "_wavy": 0.5}, {"$y^$": 0.1, "big": 3e7}, 0.02)
+    return _matched(model, space, targets, runs=20, waves=1)
+
+
+def make_empty():
+    """Two targets in conflict, and one emulated wave."""
+
+    def model(a, b):
+        return {"sum": a + b, "twice": 2 * (a + b), "gap": a - b}
+
+    observed = Observations({"sum": 0.5, "twice": 3, "gap": 0}, 0.05)
+    return _matched(model, {"a": (0, 1), "b": (0, 1)}, observed, runs=12, waves=1)
+
+
+def make_noisy():
+    """One input and one output of a stochastic simulator."""
+
+    def model(rate, seed):
+        return {"count": np.random.default_rng(seed).poisson(100 * rate)}
+
+    observed = Observations({"count": 40}, 2)
+    return _matched(model, {"rate": (0.1, 1)}, observed, runs=12, waves=1)
+
+
+@pytest.fixture(scope="session")
+def ball():
+    return make_ball()
+
+
+@pytest.fixture(scope="session")
+def emulated():
+    return make_emulated()
+
+
+@pytest.fixture(scope="session")
+def empty():
+    return make_empty()
+
+
+@pytest.fixture(scope="session")
+def noisy():
+    return make_noisy()
