@@ -5,7 +5,6 @@ from math import ceil
 
 import numpy as np
 import pandas as pd
-from attrs import evolve
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -80,7 +79,7 @@ def _before(region: Region) -> Iterator[Array]:
             points = points[region.waves[number - 1].within(points)]
         # Survivors are uniform already, so a search is needed only when they run short.
         if len(points) < _LEAST_POINTS:
-            earlier = evolve(region, waves=region.waves[:number])
+            earlier = Region(region.space, region.waves[:number], region.seed)
             if not earlier.volume:
                 return
             points = earlier.witnesses
