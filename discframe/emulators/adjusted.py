@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from discframe.core.arrays import Array, Index, chunks
 from discframe.emulators.correlation import CorrelationFunction, lifted, partners
 from discframe.emulators.regression import Term, evaluate
 
 _CACHED_VALUES = 2**15  # correlations at a time, so that they stay in the processor's cache
-_BAND = 48  # rows of a triangular product at a time; BLAS is quicker at rectangles
+_LEAST_BOUNDING_RUNS = 32
 _BUCKETS = 14  # bits of the hash by which a point is first compared with the runs
 
 
@@ -107,7 +107,9 @@ class Adjusted:
         self._from_terms = np.column_stack([self.coefficient_mean, self.coefficient_root])
 
     def _scale(self, points: Array) -> Array:
-        return (points.T[self._active] * self.beliefs.inverse_lengths[self._active, None]).T
+        scaled = points.T[self._active]
+        scaled *= self.beliefs.inverse_lengths[self._active, None]
+        return scaled.T
 
     def _correlate(self, columns: Array) -> Array:
         squared = self._partners @ columns
@@ -140,15 +142,16 @@ class Adjusted:
         The bound lets only a quarter of the runs explain u; the mean is always exact.
         """
         runs = len(self._points)
-        used = min(max(runs // 4, _BAND), runs) if bound else runs
-        bands = [(self._whiten[band, : band.stop], band.stop) for band in chunks(used, _BAND)]
+        used = min(max(runs // 4, _LEAST_BOUNDING_RUNS), runs) if bound else runs
+        whiten = np.asfortranarray(self._whiten[:used, :used])
         linear = self._from_terms.T @ evaluate(self.beliefs.terms, points).T
         left = np.full(len(points), 1 + self._nugget)
         for part, block in self._correlations(points, max(_CACHED_VALUES // runs, 128)):
             linear[:, part] += self._from_runs.T @ block
-            for rows, stop in bands:
-                white = rows @ block[:stop]
-                left[part] -= np.einsum("ij,ij->j", white, white)
+            white = blas.dtrmm(
+                1.0, whiten, block[:used].T, side=1, lower=True, trans_a=True, overwrite_b=True
+            )
+            left[part] -= np.einsum("ij,ij->i", white, white)
         residual = self.beliefs.variance * np.maximum(left, 0)
         return linear[0], residual + np.einsum("ij,ij->j", linear[1:], linear[1:])
 

@@ -1,7 +1,6 @@
 """The Bayes linear emulator, of form (2.2)."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -11,16 +10,17 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, divide, group_rows
 from discframe.core.covariance import LowRankCorrelation
 from discframe.core.emulator import Emulator, Surface, Training
-from discframe.core.errors import FitError, InputError, one_of, positive, unknown
+from discframe.core.errors import InputError, one_of, positive, unknown
 from discframe.emulators.adjusted import Adjusted, Beliefs
-from discframe.emulators.calibration import Inflation, calibrate
+from discframe.emulators.calibration import Inflation, calibrate, folds_of
 from discframe.emulators.correlation import CorrelationFunction, SquaredExponential
 from discframe.emulators.estimation import Estimate, Transform, estimate
-from discframe.emulators.regression import Term, evaluate, independent, parse, polynomial
-from discframe.emulators.surface import BayesLinearSurface, Box, ExactSurface
+from discframe.emulators.exact import LEAST_RUNS as LEAST_RUNS
+from discframe.emulators.exact import exact_surface
+from discframe.emulators.regression import Term, parse, polynomial
+from discframe.emulators.surface import BayesLinearSurface, Box
 from discframe.emulators.warp import Linear, ShiftedLog, Warp
 
-LEAST_RUNS = 4
 MOST_RUNS = 10_000
 
 _DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
@@ -92,9 +92,10 @@ class EmulatorPrior:
 class BayesLinearEmulator(Emulator):
     """f(x) = sum a_j g_j(x) + u(x): a regression, and a residual correlated between nearby x.
 
-    By default it finds the terms, a length scale for each input, the nugget and a transform of
-    the output by restricted likelihood. It then refits without each fifth of the runs, and scales
-    its variance to the errors that it makes on them.
+    By default it finds the terms, the active inputs and a length scale for each, the nugget, the
+    correlation's smoothness and a transform of the output by restricted likelihood. It then refits
+    without each fifth of the runs, and scales its variance to the errors that it makes on them.
+    Each fitted surface has a ``form`` that says what was chosen.
 
     Args:
         terms: ``"auto"``, ``"constant"``, ``"linear"``, ``"quadratic"``, or a list such as
@@ -137,11 +138,7 @@ class BayesLinearEmulator(Emulator):
         prior = self.prior.get(training.output) if isinstance(self.prior, Mapping) else self.prior
         if prior is not None:
             return self._specified(training, prior)
-        if len(training.distinct) < LEAST_RUNS:
-            raise FitError(
-                f"it has runs at only {len(training.distinct)} inputs, and needs {LEAST_RUNS}"
-            )
-        return _exact(training) or self._estimated(training)
+        return exact_surface(training) or self._estimated(training)
 
     def _terms(self, training: Training) -> tuple[Term, ...] | None:
         if not isinstance(self.terms, str):
@@ -184,27 +181,6 @@ class BayesLinearEmulator(Emulator):
         return BayesLinearSurface(whole, adjusted, box, found.warp, inflation, validation)
 
 
-def _exact(training: Training) -> Surface | None:
-    """The surface of an output that is constant or linear to within rounding."""
-    values = training.values
-    if training.noise.any():
-        return None
-    if not np.ptp(values):
-        return ExactSurface(training, ((),), values[:1])
-    terms = independent(
-        polynomial(range(len(training.space)), 1), training.inputs, len(training.distinct) - 2
-    )
-    basis = evaluate(terms, training.inputs)
-    coefficients = np.linalg.lstsq(basis, values - values[0])[0]
-    rounding = 1e-12 * np.ptp(values) + 8 * np.spacing(np.abs(values).max())
-    if np.abs(basis @ coefficients - (values - values[0])).max() > rounding:
-        return None
-    coefficients[0] += values[0]
-    matters = np.abs(coefficients) * np.ptp(basis, axis=0) > rounding
-    matters[0] = True
-    return ExactSurface(training, tuple(compress(terms, matters)), coefficients[matters])
-
-
 def _without_repeats(training: Training) -> tuple[Training, Index]:
     """The runs that say something new, and which of them stands for each run.
 
@@ -226,7 +202,7 @@ def _calibrate(found: Estimate, training: Training) -> tuple[Inflation, tuple[Ar
     """The inflation that the variance needs out of sample, and each run's held-out moments."""
     points, noise = found.fit.problem.points, found.fit.problem.noise
     mean, error, variance, scatter = np.empty((4, len(points)))
-    folds, warps = training.folds(), []
+    folds, warps = folds_of(training), []
     for fold in folds:
         refit = found.without(fold)
         adjusted = refit.adjusted(training.repeatable)
@@ -236,5 +212,8 @@ def _calibrate(found: Estimate, training: Training) -> tuple[Inflation, tuple[Ar
         scatter[fold] = adjusted.scatter + noise[fold]
     inflation, variance = calibrate(folds, error, variance, scatter, found.count)
     for fold, warp in zip(folds, warps, strict=True):
-        mean[fold], variance[fold] = warp.moments(mean[fold], variance[fold])
+        lifted = mean[fold] + warp.lift(scatter[fold]), variance[fold] - scatter[fold]
+        mean[fold], variance[fold] = warp.moments(*lifted)
+        if scatter.any():
+            variance[fold] += warp.scatter(*lifted, scatter[fold])
     return inflation, (mean, variance)

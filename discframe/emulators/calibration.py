@@ -6,12 +6,14 @@ import numpy as np
 from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, Mask, divide
+from discframe.core.emulator import Training
 
 _FACTORS = np.exp(np.linspace(0, 14, 141))
 _SLOPES = np.linspace(-0.5, 0.5, 21)
 _SLOPE_SD = 0.1
 _FEW_RUNS = 14  # at this many, doubt about the factor itself doubles it
 _RUNS_TO_SHRINK = 150  # at this many, a factor below one is half believed
+_KURTOSIS = 6.0  # of standardised errors, above which their tails set the factor
 _TINY = 1e-100
 
 
@@ -39,6 +41,13 @@ class Inflation:
         return np.sqrt(np.outer(self(first), self(second)))
 
 
+def folds_of(training: Training) -> list[Mask]:
+    """Folds that the order of the runs does not affect, each with central and outlying runs."""
+    radii = ((training.inputs - 0.5) ** 2).sum(axis=1).round(12)
+    order = np.lexsort([*training.inputs.T, radii])
+    return list(np.array(training.take(order).folds())[:, order.argsort()])
+
+
 def calibrate(
     folds: Sequence[Mask], error: Array, variance: Array, scatter: Array, estimated: int
 ) -> tuple[Inflation, Array]:
@@ -59,7 +68,8 @@ def calibrate(
     variance = variance * shape(variance)
     held_out = scatter.copy()
     for fold in folds:
-        held_out[fold] += variance[fold] * _factor(error[~fold], variance[~fold], scatter[~fold])
+        rest = fold if fold.all() else ~fold
+        held_out[fold] += variance[fold] * _factor(error[rest], variance[rest], scatter[rest])
     # The folds start from what was chosen with all the runs, and so flatter it.
     runs = len(error)
     optimism = runs / max(runs - estimated, runs / 4) * (1 + (_FEW_RUNS / runs) ** 2)
@@ -80,7 +90,10 @@ def _shape(error: Array, variance: Array) -> Inflation:
 def _factor(error: Array, variance: Array, scatter: Array) -> float:
     """The factor that gives the standardised errors a mean square of one, erring upwards."""
     if not scatter.any():
-        needed = max(float(error**2 @ (1 / (variance + _TINY))) / len(error), 0.01)
+        squares = error**2 / (variance + _TINY)
+        # A few large errors, as at a step, call for more than their mean square to be within 3 sd.
+        tails = np.sqrt(squares @ squares / len(error) / _KURTOSIS)
+        needed = max(float(squares.sum()) / len(error), float(tails), 0.01)
         return max(needed, float(needed ** (len(error) / (len(error) + _RUNS_TO_SHRINK))))
     mean_square = divide(error**2, _FACTORS[:, None] * variance + scatter).mean(axis=1)
     # Where scatter dominates, an excess within sampling error says nothing about the emulator.

@@ -60,6 +60,14 @@ class Problem:
         return np.asarray(np.log([(1e-14, 1e10), (LEAST_NUGGET, 1e4), (1e-30, 30), *weights]).T)
 
     @cached_property
+    def prior_curvature(self) -> Array:
+        """The second derivatives of the prior on the spread of the log weights."""
+        inputs = self.points.shape[1]
+        curvature = np.zeros((WEIGHTS.start + inputs,) * 2)
+        curvature[WEIGHTS, WEIGHTS] = (np.eye(inputs) - 1 / inputs) / _WEIGHT_SPREAD**2
+        return curvature
+
+    @cached_property
     def _resolved(self) -> Array:
         # Runs at the edge would make the likelihood unbounded as the shift falls to zero.
         return self.values.clip(self.values[self.values > 0].min(initial=1) / 2)
@@ -77,7 +85,7 @@ class Problem:
     def warp(self, shift: Array | float) -> tuple[Array, Array]:
         """For each shift, log(1 + values / shift) and the factor that makes its Jacobian one."""
         shift = np.asarray(shift)[..., None]
-        factor = np.exp(np.log(self._resolved + shift).mean(axis=-1, keepdims=True))
+        factor = np.exp(np.log(self._resolved + shift).sum(-1, keepdims=True) / len(self.values))
         return np.log1p(self.values / shift), factor
 
 
@@ -115,11 +123,11 @@ class Fit:
         if problem.warped:
             warped, factor = problem.warp(sizes[SHIFT])
             self._target, self.factor = warped * factor, float(factor[0])
-        white = self._whiten(np.column_stack([problem.basis, self._target]))
+        white = self._whiten(np.concatenate([problem.basis, self._target[:, None]], axis=1))
         packed, reflectors, *_ = lapack.dgeqrf(white)
-        directions = lapack.dorgqr(packed, reflectors)[0]
-        pivots = packed.diagonal()
-        self._directions, self.residual = directions[:, :-1], directions[:, -1] * pivots[-1]
+        self._orthogonal, pivots = lapack.dorgqr(packed, reflectors)[0], packed.diagonal()
+        self._orthogonal[:, -1] *= pivots[-1]
+        self._directions, self.residual = self._orthogonal[:, :-1], self._orthogonal[:, -1]
         self.freedom = len(matrix) - problem.basis.shape[1]
         self.misfit = max(pivots[-1] ** 2, 1e-300)
         if not problem.noisy:
@@ -128,7 +136,7 @@ class Fit:
         determinants = (
             np.log(self._root.diagonal()).sum() + np.log(np.abs(pivots[:-1]) + 1e-300).sum()
         )
-        spread = estimates[WEIGHTS] - estimates[WEIGHTS].mean()
+        spread = estimates[WEIGHTS] - estimates[WEIGHTS].sum() / len(self.weights)
         self._pull = spread / _WEIGHT_SPREAD**2
         prior = 0.5 * spread @ self._pull + _WEIGHT_COST * sizes[WEIGHTS].sum()
         self.loss = (
@@ -152,18 +160,18 @@ class Fit:
 
     def _precision(self) -> tuple[Array, Array]:
         """P z, and the lower triangle of P."""
-        solved = self._whiten(np.column_stack([self._directions, self.residual]), transposed=True)
+        solved = self._whiten(self._orthogonal, transposed=True)
         precision = lapack.dpotri(self._root, lower=True)[0]
         precision = blas.dsyrk(-1.0, solved[:, :-1], 1.0, precision, lower=True, overwrite_c=True)
         return solved[:, -1], precision
 
     def derivatives(self) -> tuple[Array, Array]:
         """The gradient and curvature of the loss, prior and all."""
-        gradient, information = (each.copy() for each in self.evidence)
-        cost, inputs = _WEIGHT_COST * self._sizes[WEIGHTS], len(self.weights)
+        gradient, information = self.evidence
+        gradient, information = gradient.copy(), information + self.problem.prior_curvature
+        cost = _WEIGHT_COST * self._sizes[WEIGHTS]
         gradient[WEIGHTS] += self._pull + cost
-        information[WEIGHTS, WEIGHTS] += np.diag(cost + _WEIGHT_SPREAD**-2)
-        information[WEIGHTS, WEIGHTS] -= _WEIGHT_SPREAD**-2 / inputs
+        information.reshape(-1)[:: len(gradient) + 1][WEIGHTS] += cost
         return gradient, information
 
     @cached_property
@@ -214,22 +222,19 @@ def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:
     lower, upper = fit.problem.bounds
     for _ in range(steps):
         gradient, information = fit.derivatives()
-        free = ~(
-            (fit.estimates <= lower) & (gradient > 0) | (fit.estimates >= upper) & (gradient < 0)
-        )
+        room = np.where(gradient > 0, fit.estimates - lower, upper - fit.estimates)
         # Damping by the gradient limits the step along directions in which the loss is flat.
-        damping = np.minimum(np.abs(gradient), 1.0) / _LONGEST_STEP + 1e-9 * (
-            1 + information.diagonal()
-        )
-        step = np.zeros(len(free))
-        step[free] = -np.linalg.solve(
-            (information + np.diag(damping))[free][:, free], gradient[free]
-        )
+        diagonal = information.reshape(-1)[:: len(gradient) + 1]
+        diagonal += np.minimum(np.abs(gradient), 1.0) / _LONGEST_STEP + 1e-9 * (1 + diagonal)
+        diagonal[room <= 0] = 1e100  # holds an estimate at its bound
+        step = lapack.dposv(information, -gradient)[1]
         step /= max(np.abs(step[NUGGET:]).max() / (1.5 * _LONGEST_STEP), 1)
         if -gradient @ step < tolerance:
             break
         for share in (1.0, 0.4, 0.1):
-            trial = Fit(fit.problem, np.clip(fit.estimates + share * step, lower, upper))
+            trial = Fit(
+                fit.problem, np.minimum(np.maximum(fit.estimates + share * step, lower), upper)
+            )
             if trial.loss < fit.loss:
                 break
         else:

@@ -46,13 +46,14 @@ def evaluate(terms: Sequence[Term], points: Array) -> Array:
 
 def independent(terms: Sequence[Term], points: Array, most: int) -> tuple[Term, ...]:
     """The first ``most`` terms that these points can tell apart from the terms before them."""
+    if len(terms) == 1 and not terms[0]:
+        return ((),)[:most]
     kept: list[Term] = []
-    directions = np.empty((len(points), 0))
+    directions = np.empty((len(terms), len(points)))
     for term, column in zip(terms, evaluate(terms, points).T, strict=True):
-        residual = column - directions @ (column @ directions)
-        if len(kept) < most and (length := np.linalg.norm(residual)) > 1e-6 * np.linalg.norm(
-            column
-        ):
+        earlier = directions[: len(kept)]
+        residual = column - (earlier @ column) @ earlier
+        if len(kept) < most and (square := residual @ residual) > 1e-12 * (column @ column):
+            directions[len(kept)] = residual / square**0.5
             kept.append(term)
-            directions = np.column_stack([directions, residual / length])
     return tuple(kept)

@@ -3,13 +3,14 @@
 import numpy as np
 from attrs import frozen
 
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, chunks
 from discframe.core.emulator import Surface, Training
 from discframe.emulators.adjusted import Adjusted
 from discframe.emulators.calibration import Inflation
 from discframe.emulators.form import Form
-from discframe.emulators.regression import Term, evaluate
 from discframe.emulators.warp import Warp
+
+_CACHED_VALUES = 2**15  # of the inputs at a time; larger temporaries cost more than the sums do
 
 
 @frozen(eq=False)
@@ -73,7 +74,9 @@ class BayesLinearSurface(Surface):
         )
 
     def _warped(self, inputs: Array, bound: bool = False) -> tuple[Array, Array]:
-        mean, variance = self.adjusted.predict(self.box(inputs), bound)
+        mean, variance = np.empty((2, len(inputs)))
+        for part in chunks(len(inputs), _CACHED_VALUES // inputs.shape[1]):
+            mean[part], variance[part] = self.adjusted.predict(self.box(inputs[part]), bound)
         return mean + self.warp.lift(self.adjusted.scatter), self.inflation(variance) * variance
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
@@ -84,9 +87,7 @@ class BayesLinearSurface(Surface):
         """The variance of a stochastic simulator about its mean."""
         if not (scatter := self.adjusted.scatter):
             return super().scatter(inputs)
-        mean, variance = self._warped(inputs)
-        total = self.warp.moments(mean - self.warp.lift(scatter), variance + scatter)[1]
-        return np.asarray((total - self.warp.moments(mean, variance)[1]).clip(0))
+        return self.warp.scatter(*self._warped(inputs), scatter)
 
     def envelope(self, inputs: Array) -> tuple[Array, Array]:
         """The exact mean on the warped scale, with the variance given only some of the runs."""
@@ -105,32 +106,3 @@ class BayesLinearSurface(Surface):
     def held_out(self) -> tuple[Array, Array]:
         """The held-out mean and variance of each run."""
         return self.validation
-
-
-@frozen(eq=False, repr=False)
-class ExactSurface(Surface):
-    """An output that the runs show to be constant, or exactly linear."""
-
-    training: Training
-    terms: tuple[Term, ...]
-    coefficients: Array
-
-    def __repr__(self) -> str:
-        return repr(self.form)
-
-    @property
-    def form(self) -> Form:
-        """Its active inputs and terms."""
-        return Form.of(self.training, self.terms, {})
-
-    def predict(self, inputs: Array) -> tuple[Array, Array]:
-        """The output, with no variance."""
-        return evaluate(self.terms, inputs) @ self.coefficients, np.zeros(len(inputs))
-
-    def covariance(self, inputs: Array, others: Array) -> Array:
-        """Zero."""
-        return np.zeros((len(inputs), len(others)))
-
-    def held_out(self) -> tuple[Array, Array]:
-        """The runs' own values, with no variance."""
-        return self.training.values, np.zeros(len(self.training.values))

@@ -32,9 +32,13 @@ class Linear:
         """The covariance of y, given that of z and its means and variances."""
         return self.unit**2 * covariance
 
-    def lift(self, scatter: float) -> float:
+    def lift(self, scatter: Array | float) -> Array | float:
         """What to add to z so that it maps to the mean of y over a scatter in z."""
         return 0.0
+
+    def scatter(self, mean: Array, variance: Array, scatter: Array | float) -> Array:
+        """The variance of y that a scatter in z causes, given the moments of the lifted z."""
+        return np.zeros(len(mean)) + self.unit**2 * scatter
 
     def __str__(self) -> str:
         return "y"
@@ -90,9 +94,15 @@ class ShiftedLog:
         doubt = self.unit**2 * np.outer(self._doubt(first[0]), self._doubt(second[0]))
         return np.outer(*heights) * np.expm1(np.minimum(covariance, _LARGEST_EXPONENT / 3)) + doubt
 
-    def lift(self, scatter: float) -> float:
+    def lift(self, scatter: Array | float) -> Array | float:
         """What to add to z so that it maps to the mean of y over a scatter in z."""
         return scatter / 2
+
+    def scatter(self, mean: Array, variance: Array, scatter: Array | float) -> Array:
+        """The variance of y that a scatter in z causes, given the moments of the lifted z."""
+        centre, spread = self.moments(mean, variance)
+        square = (centre - self.edge + self.unit) ** 2 + spread
+        return np.asarray(square * np.expm1(np.minimum(scatter, _LARGEST_EXPONENT / 3)))
 
     def __str__(self) -> str:
         bound = self.edge - self.unit

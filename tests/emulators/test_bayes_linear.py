@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from attrs import evolve
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
@@ -23,6 +24,7 @@ from discframe import (
     Wave,
     latin_hypercube,
 )
+from discframe.emulators.calibration import calibrate
 from discframe.emulators.likelihood import Fit, Problem
 
 SPACE = ParameterSpace(dict.fromkeys("abc", (-1, 1)))
@@ -107,7 +109,9 @@ def test_a_specified_emulator_is_scikit_learns_gaussian_process(correlation, ker
     )
 
 
-@pytest.mark.parametrize("correlation", [SquaredExponential(), Matern(1.5), Matern(), Cauchy()])
+@pytest.mark.parametrize(
+    "correlation", [SquaredExponential(), Matern(1.5), Matern(), Matern(3.5), Cauchy()]
+)
 @pytest.mark.parametrize(("noise", "warped"), [(0, False), (0, True), (0.01, False)])
 def test_the_likelihoods_gradient_matches_differences(correlation, noise, warped):
     x = design(25)
@@ -251,3 +255,157 @@ def test_bad_settings_name_their_cause():
         BayesLinearEmulator(transform="log").fit(runs)
     with pytest.raises(InputError, match="cannot be negative"):
         BayesLinearEmulator().fit(runs, noise=-1)
+
+
+def standardised_errors(x, function, test):
+    predicted = BayesLinearEmulator().fit(runs_of(x, y=function(x))).predict(test)
+    errors = predicted.means[:, 0] - function(test)
+    return errors / function(test).std(), errors / np.sqrt(predicted.variances[:, 0])
+
+
+ROUGH = {
+    "kink": lambda x: np.abs(x[:, 0] + x[:, 1]) + np.maximum(x[:, 1], x[:, 2]),
+    "step": lambda x: (x[:, 0] + 0.5 * x[:, 1] > 0.2) + 0.5 * x[:, 2],
+    "zeros": lambda x: np.maximum(x[:, 0] + x[:, 1] * x[:, 2], 0),
+    "decades": lambda x: np.exp(4 * smooth(x)),
+}
+
+
+@pytest.mark.parametrize("name", ROUGH)
+def test_rough_outputs_are_predicted_and_covered(name):
+    found = [standardised_errors(design(50, seed), ROUGH[name], TEST) for seed in range(8)]
+    errors, standardised = np.swapaxes(found, 0, 1)
+    assert np.sqrt((errors**2).mean(axis=1)).max() < 0.5
+    assert np.mean(np.abs(standardised) < 2) > 0.93
+    # No continuous emulator follows a step, so there only the three-sigma rule is promised.
+    assert np.mean(np.abs(standardised) < 3) > (0.95 if name == "step" else 0.985)
+
+
+def test_it_is_accurate_and_honest_inside_nested_clusters():
+    def function(x):
+        return smooth(x) + np.abs(x[:, 0] - x[:, 2] - 0.1) ** 1.5
+
+    centre, found = np.array([0.3, -0.2, 0.2]), []
+    for seed in range(8):
+        waves = [design(30, seed), centre + 0.2 * design(30, seed + 10)]
+        x = np.vstack([*waves, centre + 0.03 * design(30, seed + 20)])
+        found.append(standardised_errors(x, function, centre + 0.03 * TEST))
+    errors, standardised = np.swapaxes(found, 0, 1)
+    assert errors.std() < 0.02
+    assert 0.5 < standardised.std() < 1.25
+    assert np.mean(np.abs(standardised) < 3) > 0.975
+
+
+def test_held_out_errors_are_distributed_as_new_errors_are():
+    held_out, fresh = [], []
+    for x in (design(40, seed) for seed in range(20)):
+        y = ROUGH["kink"](x)
+        predicted = BayesLinearEmulator().fit(runs_of(x, y=y)).held_out()
+        held_out.append((predicted.mean["y"] - y) / predicted.sd["y"])
+        fresh.append(standardised_errors(x, ROUGH["kink"], TEST)[1])
+    assert np.std(fresh) < np.std(held_out) < 1.4 * np.std(fresh)
+
+
+def test_a_held_out_error_cannot_excuse_itself():
+    error, folds = np.tile([1.0, -1.0], 20), [np.arange(40) % 5 == fold for fold in range(5)]
+    error[0] = 30
+    inflation, variance = calibrate(folds, error, np.ones(40), np.zeros(40), 0)
+    assert variance[0] == pytest.approx(1)
+    assert inflation.factor > np.mean(error**2)
+
+
+@pytest.mark.parametrize("stochastic", [False, True])
+@pytest.mark.parametrize("name", ROUGH)
+def test_the_envelope_is_a_bound(name, stochastic):
+    x = np.vstack([design(100), 0.1 * design(60, 1)])
+    points = np.vstack([1.3 * TEST, 0.1 * TEST, x]) / 2 + 0.5
+    y = ROUGH[name](x)
+    for surface in BayesLinearEmulator().fit(runs_of(x, stochastic, y=y, z=3 - y)).surfaces():
+        (mean, variance), (centre, square) = surface.predict(points), surface.envelope(points)
+        assert (np.abs(mean - centre) + 3 * variance**0.5 <= 3.000001 * square**0.5 + 1e-9).all()
+        assert (mean**2 + variance <= 1.000001 * (centre**2 + square)).all()
+        covariance = surface.covariance(points[::50], points[::50])
+        np.testing.assert_allclose(covariance.diagonal(), variance[::50], rtol=0.01, atol=1e-9)
+
+
+def test_idle_inputs_are_dropped_and_the_rest_named():
+    space = ParameterSpace(dict.fromkeys(["idle", "quick é", "spare", "slow/s", "other"], (0, 1)))
+    x = space.array(latin_hypercube(space, 60))
+    y = np.exp(2 * np.sin(7 * x[:, 1] + x[:, 3]))
+    runs = Runs.from_data(space, space.columns(x) | {"y": y, "line": 2 * x[:, 2]})
+    fitted = BayesLinearEmulator().fit(runs)
+    curved, line = fitted.surfaces()
+    assert curved.form.active == ("quick é", "slow/s")
+    assert curved.form.lengths["quick é"] < curved.form.lengths["slow/s"] / 3
+    assert curved.form.transform.startswith("log(y")
+    assert "active inputs: quick é, slow/s" in repr(curved)
+    assert (line.form.active, line.form.terms) == (("spare",), ("1", "spare"))
+    moved = fitted.predict([[0.1, 0.5, 0.2, 0.5, 0.3], [0.9, 0.5, 0.8, 0.5, 0.7]], "y")
+    assert moved.means[0] == pytest.approx(moved.means[1])
+
+
+def test_a_form_gives_back_the_prior_that_was_specified():
+    prior = EmulatorPrior(2, {"b": 0.7}, 0.05)
+    emulator = BayesLinearEmulator(["1", "a*b"], Matern(1.5), "log", prior=prior)
+    form = emulator.fit(runs_of(design(), y=5 + smooth(design()))).surfaces()[0].form
+    assert (form.active, form.terms, form.transform) == (("a", "b"), ("1", "a*b"), "log(y)")
+    assert (form.lengths["b"], form.nugget) == pytest.approx((0.7, 0.05))
+
+
+def test_repeats_change_nothing_unless_they_disagree():
+    x = design(30)
+    twice = np.vstack([x, x[::-1] + 1e-14])
+    once, again = (BayesLinearEmulator().fit(runs_of(at, y=smooth(at))) for at in (x, twice))
+    np.testing.assert_allclose(again.predict(TEST).variances, once.predict(TEST).variances)
+    np.testing.assert_allclose(again.held_out().means[:29:-1], once.held_out().means)
+    twice = np.vstack([x, x])
+    y = smooth(twice) + np.random.default_rng(0).normal(0, 0.1, 60)
+    predicted = BayesLinearEmulator().fit(runs_of(twice, y=y)).predict(x)
+    np.testing.assert_allclose(np.sqrt(predicted.variances - predicted.reducible), 0.1, rtol=0.3)
+
+
+def test_a_range_of_zero_width_and_a_single_input_fit():
+    x = np.linspace(0, 1, 12)
+    for ranges, fixed in (({}, {}), ({"b": (2, 2)}, {"b": np.full(12, 2)})):
+        space = ParameterSpace({"a": (0, 1), **ranges})
+        fitted = BayesLinearEmulator().fit(Runs.from_data(space, {"a": x, "y": x**3, **fixed}))
+        predicted = fitted.predict({"a": x * 0.9, **fixed})
+        np.testing.assert_allclose(predicted.mean["y"], (x * 0.9) ** 3, atol=1e-3)
+
+
+def test_one_failed_output_leaves_the_others():
+    x = design(20)
+    runs = runs_of(x, rare=x[:, 0], y=smooth(x))
+    values = runs.output_array.copy()
+    values[2:, 0] = np.nan
+    fitted = BayesLinearEmulator().fit(evolve(runs, output_array=values))
+    assert list(fitted.failures) == ["rare"]
+    np.testing.assert_allclose(fitted.predict(x).mean["y"], smooth(x), atol=1e-5)
+
+
+def test_the_order_of_the_runs_changes_nothing():
+    x = design()
+    shuffled = np.random.default_rng(0).permutation(x)
+    first, second = (
+        BayesLinearEmulator().fit(runs_of(at, y=smooth(at))).predict(TEST) for at in (x, shuffled)
+    )
+    np.testing.assert_allclose(first.means, second.means, atol=1e-6)
+    np.testing.assert_allclose(first.variances, second.variances, rtol=1e-3)  # rounding
+
+
+def test_matern_correlations_match_their_bessel_form():
+    squared = np.linspace(0.01, 4, 20)
+    for nu in (1.5, 2.5, 3.5):
+        expected = kernels.Matern(0.5**0.5, nu=nu)(np.sqrt(squared)[:, None], [[0.0]])[:, 0]
+        np.testing.assert_allclose(Matern(nu)(squared.copy()), expected)
+
+
+def test_lognormal_scatter_has_its_closed_form():
+    x = design(400)
+    y = np.exp(smooth(x) + np.random.default_rng(0).normal(0, 0.8, 400))
+    fitted = BayesLinearEmulator(transform="log").fit(runs_of(x, stochastic=True, y=y))
+    for predicted, at in ((fitted.predict(TEST), TEST), (fitted.held_out(), x)):
+        mean = np.exp(smooth(at) + 0.32)
+        scatter = np.sqrt(predicted.variances - predicted.reducible)[:, 0]
+        assert np.median(predicted.means[:, 0] / mean) == pytest.approx(1, abs=0.1)
+        assert np.median(scatter / mean) == pytest.approx(np.expm1(0.64) ** 0.5, rel=0.15)
