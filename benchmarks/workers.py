@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 
 def each(function, cases):
-    """``function(*case)`` for every case, in order, with one BLAS thread in each process."""
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    """``function(*case)`` for every case, in order, each in a new process with one BLAS thread."""
+    with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
         futures = [pool.submit(_on_one_thread, function, case) for case in cases]
         return [future.result() for future in tqdm(futures, disable=None, leave=False)]
 

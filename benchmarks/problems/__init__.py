@@ -21,7 +21,8 @@ class Problem:
 
     def __init__(self, name):
         self.name, self.folder = name, Path(__file__).parent / name
-        self._model = import_module(f"benchmarks.problems.{name}.simulator")
+        model = import_module(f"benchmarks.problems.{name}.simulator")
+        self._model, self._outputs = model.simulate, model.OUTPUTS
         ranges = pd.read_csv(self.folder / "ranges.csv", index_col="name")
         self.targets = pd.read_csv(self.folder / "targets.csv", index_col="output")
         self.space = ParameterSpace(
@@ -33,13 +34,12 @@ class Problem:
 
     def simulator(self, fast=False):
         """The model. Unless it is called ``fast``, analyses must emulate it."""
-        outputs = list(self._model.OUTPUTS)
         return FunctionSimulator(
-            self._simulate, self.space, vectorised=True, fast=fast, outputs=outputs
+            self._simulate, self.space, vectorised=True, fast=fast, outputs=self._outputs
         )
 
     def _simulate(self, **inputs):
-        return self._model.simulate(np.column_stack([inputs[name] for name in self.space]))
+        return self._model(np.column_stack([inputs[name] for name in self.space]))
 
     def runs(self, table):
         """The fixed runs ``train``, ``test`` or ``matches``."""

@@ -16,7 +16,7 @@ from discframe.analysis.prediction import (
     predictor_for,
 )
 from discframe.analysis.selection import informative
-from discframe.analysis.validation import checked, note_unreachable, note_validation
+from discframe.analysis.validation import cut_checked, note_unreachable, note_validation
 from discframe.core.analysis import Analysis
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -174,7 +174,7 @@ class HistoryMatch(Analysis):
                 wave, retained if len(retained) > 3 else wave.predictor.runs, self.most_outputs
             )
             wave = evolve(wave, observations=wave.observations.take(chosen))
-        region = checked(study.region.cut(evolve(wave, multivariate=self.multivariate)), study.runs)
+        region = cut_checked(study.region, evolve(wave, multivariate=self.multivariate), study.runs)
         # A discrepancy that was measured outlives one that is given for a single match.
         measured = getattr(study.discrepancy, "internal", None) and not getattr(
             wave.discrepancy, "internal", None

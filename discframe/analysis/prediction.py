@@ -4,6 +4,7 @@ from numbers import Real
 
 import numpy as np
 
+from discframe.analysis.focus import Focused
 from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -52,12 +53,17 @@ def predictor_for(study: Study, emulator: Emulator | None) -> Predictor:
     """A predictor of every output. An emulator fits each one only when it is needed."""
     if study.simulator is not None and is_direct(study, emulator):
         return DirectPredictor(study.simulator, study.runs)
-    runs = study.runs
-    inputs, group = group_rows(runs.input_array)
-    if len(inputs) > MOST_TRAINING_RUNS:
-        distance = np.maximum(study.region.score(inputs), 1)
-        runs = runs.take(np.isin(group, np.argsort(distance, kind="stable")[:MOST_TRAINING_RUNS]))
-    return (emulator or default_emulator(runs)).fit(runs, lazy=True)
+    runs, emulator = study.runs, emulator or default_emulator(study.runs)
+    if len(runs):
+        inputs, group = group_rows(runs.input_array)
+        distances = (study.region.score(inputs) - 1).clip(0)
+        runs = runs.take(np.isin(group, np.argsort(distances, kind="stable")[:MOST_TRAINING_RUNS]))
+        if study.region.waves and emulator == default_emulator(runs):
+            unit = study.space.to_unit(inputs)
+            emulator = Focused(
+                emulator, dict(zip(map(np.ndarray.tobytes, unit), distances, strict=True))
+            )
+    return emulator.fit(runs, lazy=True)
 
 
 def new_inputs(study: Study, count: int, replicates: int = 1) -> Array:

@@ -1,11 +1,13 @@
 """Checking each wave's emulators against the runs, and saying what was found."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import evolve, frozen
 
-from discframe.core.arrays import Mask
+from discframe.core.arrays import Index, Mask
+from discframe.core.cuts import within_all
 from discframe.core.emulator import FittedEmulator, Uninformed
 from discframe.core.errors import InputError, listing
 from discframe.core.region import Region
@@ -31,6 +33,10 @@ class Validation:
     acceptable: Mask
     ruled_out: Mask
 
+    def at(self, rows: Index) -> "Validation":
+        """The validation on some of the runs."""
+        return Validation(self.diagnostics.at(rows), self.acceptable[rows], self.ruled_out[rows])
+
     @property
     def wrongly_ruled_out(self) -> Runs:
         """The acceptable runs that the wave would rule out."""
@@ -55,25 +61,31 @@ def validate(wave: Wave, runs: Runs | None = None) -> Validation:
     )
 
 
-def checked(region: Region, runs: Runs) -> Region:
-    """The region with each wave's emulators widened to cover their errors where the wave acts.
+def cut_checked(region: Region, wave: Wave, runs: Runs) -> Region:
+    """Cut, with each wave's emulators widened to cover their errors where that wave acts.
 
     Runs made after a wave are a true test of it. If it fails, it gives back what it cut wrongly.
     """
-    waves = list(region.waves)
-    for position, wave in enumerate(waves):
-        if isinstance(fitted := wave.predictor, FittedEmulator):
-            scope = Region(region.space, tuple(waves[:position]))
-            later = fitted.runs.lacking(runs.successful())
-            if len(later := later.take(scope.contains(later.input_array))):
-                fitted = repair(fitted, diagnose(fitted, later, wave.outputs))
-            elif position == len(waves) - 1:
-                found = diagnose(fitted, outputs=wave.outputs)
-                inside = np.flatnonzero(scope.contains(fitted.runs.input_array))
-                found = found.at(inside) if len(inside) >= _LEAST_LOCAL_RUNS else found
-                fitted = _without_flat_misses(repair(fitted, found), wave)
-            waves[position] = wave if fitted is wave.predictor else evolve(wave, predictor=fitted)
-    return evolve(region, waves=tuple(waves))
+    widened: list[Wave] = []
+    scope = runs.successful()
+    for earlier in region.waves:
+        if isinstance(fitted := earlier.predictor, FittedEmulator) and len(
+            later := fitted.runs.lacking(scope)
+        ):
+            repaired = repair(fitted, diagnose(fitted, later, earlier.outputs))
+            earlier = earlier if repaired is fitted else evolve(earlier, predictor=repaired)
+        widened.append(earlier)
+        scope = scope.take(earlier.within(scope.input_array))
+    if isinstance(fitted := wave.predictor, FittedEmulator):
+        found = diagnose(fitted, outputs=wave.outputs).at(_acting_on(widened, fitted.runs))
+        wave = evolve(wave, predictor=_without_flat_misses(repair(fitted, found), wave))
+    return region.cut(wave, widened)
+
+
+def _acting_on(earlier: Sequence[Wave], runs: Runs) -> Index:
+    """The runs that earlier waves keep, which are those that matter; all, if they are too few."""
+    inside = np.flatnonzero(within_all(tuple(earlier), runs.input_array, 1.0))
+    return inside if len(inside) >= _LEAST_LOCAL_RUNS else np.arange(len(runs))
 
 
 def _without_flat_misses(fitted: FittedEmulator, wave: Wave) -> FittedEmulator:
@@ -95,7 +107,7 @@ def _without_flat_misses(fitted: FittedEmulator, wave: Wave) -> FittedEmulator:
 
 
 def note_validation(study: Study) -> Study:
-    """Record how the latest wave's emulators fare in cross-validation."""
+    """Record how the latest wave's emulators fare in cross-validation, where it acts."""
     wave = study.region.waves[-1]
     if not isinstance(wave.predictor, FittedEmulator):
         return study
@@ -103,10 +115,11 @@ def note_validation(study: Study) -> Study:
         study = study.noting(
             f"{label} rules nothing out in this wave: {reason}.", level=logging.WARNING
         )
-    found = validate(wave)
+    found = validate(wave).at(_acting_on(study.region.waves[:-1], wave.predictor.runs))
     two, three = map(found.diagnostics.within, (2, 3))
     finding = f"Of its cross-validated errors, {two:.0%} are within two sd, and {three:.1%} three"
-    if acceptable := found.acceptable.sum():
+    # A stochastic run can be acceptable by luck, so its count would say little.
+    if (acceptable := found.acceptable.sum()) and not study.runs.stochastic:
         finding += f"; it rules out {len(found.wrongly_ruled_out)} of {acceptable} acceptable runs"
     return study.noting(f"{finding}.", validation=found)
 
@@ -114,7 +127,7 @@ def note_validation(study: Study) -> Study:
 def note_unreachable(study: Study, wave: Wave) -> Study:
     """Name the targets that are further from every run than the runs are from each other."""
     runs = study.runs.successful()
-    if not len(runs):
+    if not len(runs) or (study.region.volume and not wave.predictor.separable):
         return study
     values = runs.select(wave.outputs).output_array
     misfit = wave.misfit_of(runs)

@@ -1,16 +1,17 @@
 """Why no matching input was found."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
-from attrs import frozen
+from attrs import evolve, frozen
 
 from discframe.core.arrays import Array
+from discframe.core.cuts import Cuts, worst_score
 from discframe.core.errors import listing
+from discframe.core.sampling import explore, narrow
 from discframe.core.wave import Wave
 
 _BINDING_SHARE = 0.02
+_MOST_ROUNDS = 3
 
 
 @frozen(eq=False)
@@ -18,9 +19,9 @@ class Conflict:
     """What stands between the simulator and the observations, when a region is empty.
 
     Attributes:
-        nearest: The inputs that come nearest to matching, best first, along ``point``.
-        targets: The targets that cannot all be met: near the best input, moving to improve any
-            one of them makes another worse.
+        nearest: The inputs that come nearest to matching, best first, along ``point``. Where
+            they can, they meet every target that is not in conflict.
+        targets: The targets that cannot all be met.
         factor: How many times greater every target's uncertainty would need to be.
         extra_sd: For each target that the best input misses, the least further discrepancy sd,
             added in quadrature, that would let it match.
@@ -32,18 +33,26 @@ class Conflict:
     extra_sd: dict[str, float]
 
     @classmethod
-    def find(cls, waves: Sequence[Wave], nearest: Array) -> "Conflict":
+    def find(cls, waves: tuple[Wave, ...], nearest: Array, rng: np.random.Generator) -> "Conflict":
         """Explain from the inputs (points, inputs) at which a search ended, best first."""
-        misfits = [wave.misfit(nearest) for wave in waves]
-        scores = np.hstack(
-            [wave.target_scores(each) for wave, each in zip(waves, misfits, strict=True)]
-        )
-        labels = [label for wave in waves for label in wave.observations.layout.labels]
-        # The search ends in a small cloud about the best input, bounded by the binding targets.
-        worst = np.bincount(scores.argmax(axis=1), minlength=len(labels)) / len(nearest)
-        binding = (worst >= _BINDING_SHARE) | (scores[0] >= 0.999 * scores[0].max())
+        space, blamed = waves[0].predictor.space, _binding(waves, nearest)
+        factor = float(worst_score(waves, nearest[:1])[0])
+        # Blame as few targets as will do: meet all the others, and come nearest to those.
+        separable = all(wave.nth == 1 and not wave.multivariate for wave in waves)
+        for _ in range(_MOST_ROUNDS if separable else 0):
+            if not (others := _only(waves, blamed, keep=False)):
+                break
+            rest = explore(Cuts(others, space.from_unit), len(space), rng)
+            if rest.volume:
+                found = narrow(
+                    Cuts(_only(waves, blamed, keep=True), space.from_unit, others), rest, rng
+                )
+                nearest = space.from_unit(found.nearest) if len(found.nearest) else nearest
+                break
+            blamed += _binding(others, space.from_unit(rest.nearest))
         extra: dict[str, float] = {}
-        for wave, misfit in zip(waves, misfits, strict=True):
+        for wave in waves:
+            misfit = wave.misfit(nearest[:1])
             miss, tolerance, emulator_sd = (part[0] for part in misfit)
             if wave.rule == "guarded":
                 shortfall = (wave.target_scores(misfit._replace(tolerance=np.ones(1)))[0]) ** 2
@@ -54,14 +63,7 @@ class Conflict:
             ):
                 if variance > 0:
                     extra[label] = max(extra.get(label, 0), float(np.sqrt(variance)))
-        return cls(
-            waves[0].predictor.space.dataset(nearest[:10]),
-            tuple(
-                dict.fromkeys(labels[at] for at in np.argsort(-worst, kind="stable") if binding[at])
-            ),
-            max(float(wave.score(nearest[:1])[0]) for wave in waves),
-            extra,
-        )
+        return cls(space.dataset(nearest[:10]), tuple(blamed), factor, extra)
 
     def __str__(self) -> str:
         where = listing(
@@ -80,3 +82,26 @@ class Conflict:
             f"No matching input was found. {obstacle} {listing(self.targets)}. "
             f"The nearest input is {where}. {remedy}."
         )
+
+
+def _binding(waves: tuple[Wave, ...], nearest: Array) -> list[str]:
+    """The targets that bound the small cloud about the best input in which a search ends."""
+    scores = np.hstack([wave.target_scores(wave.misfit(nearest)) for wave in waves])
+    labels = [label for wave in waves for label in wave.observations.layout.labels]
+    worst = np.bincount(scores.argmax(axis=1), minlength=len(labels)) / len(nearest)
+    binding = (worst >= _BINDING_SHARE) | (scores[0] >= 0.999 * scores[0].max())
+    return list(
+        dict.fromkeys(labels[at] for at in np.argsort(-worst, kind="stable") if binding[at])
+    )
+
+
+def _only(waves: tuple[Wave, ...], labels: list[str], *, keep: bool) -> tuple[Wave, ...]:
+    """The waves with only these targets, or without them."""
+    chosen = [
+        np.flatnonzero(np.isin(wave.observations.layout.labels, labels) == keep) for wave in waves
+    ]
+    return tuple(
+        evolve(wave, observations=wave.observations.take(at))
+        for wave, at in zip(waves, chosen, strict=True)
+        if at.size
+    )

@@ -3,12 +3,14 @@
 import numpy as np
 import xarray as xr
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from discframe.core.arrays import Array, Index
+from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks
 from discframe.core.errors import require_count
 from discframe.core.space import ParameterSpace
 
+_SAME = 1e-9  # points this near, in units of their spread, are one point
 _MOST_SWEEPS = 200
 _SEARCH_EFFORT = 2 * 10**9  # sweeps x points² x inputs: about a second
 
@@ -46,6 +48,33 @@ def spread_out(candidates: Array, count: int, existing: Array) -> Index:
         chosen.append(int(gap.argmax()))
         gap = np.minimum(gap, np.linalg.norm(candidates - candidates[chosen[-1]], axis=1))
     return np.array(chosen, np.intp)
+
+
+def representative(candidates: Array, count: int, existing: Array) -> Index:
+    """Choose up to ``count`` candidates that, with ``existing``, are spread as all candidates are.
+
+    Each choice most reduces the energy distance between the two sets: it is far from the points
+    so far, and near the candidates at large. Unlike :func:`spread_out`, this does not crowd the
+    edge, which in many dimensions is nearly all that distance alone would choose.
+    """
+    crowd, apart, free = np.zeros((3, len(candidates)))
+    for part in chunks(len(candidates), WORKING_VALUES // max(len(existing), 2000)):
+        crowd[part] = cdist(candidates[part], candidates[:2000]).mean(axis=1)
+        distances = cdist(candidates[part], existing)
+        apart[part], free[part] = distances.sum(axis=1), (distances > _SAME).all(axis=1)
+    chosen: list[int] = []
+    while len(chosen) < count and free.any():
+        gain = apart / (len(existing) + len(chosen) + 1) - crowd
+        chosen.append(int(np.where(free, gain, -np.inf).argmax()))
+        distance = cdist(candidates, candidates[chosen[-1:]])[:, 0]
+        apart, free = apart + distance, free * (distance > _SAME)
+    return np.array(chosen, np.intp)
+
+
+def whitening(points: Array) -> Array:
+    """The matrix W for which ``points @ W`` spreads equally in every direction."""
+    spreads, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T, bias=True)))
+    return np.asarray(axes / np.sqrt(spreads.clip(1e-12 * spreads.max() + 1e-30)))
 
 
 def _separate(unit: Array, sweeps: int, rng: np.random.Generator) -> Array:

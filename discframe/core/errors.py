@@ -84,12 +84,21 @@ def one_of(*choices: str) -> Any:
     return validate
 
 
+_HINTS = {
+    "Simulator": " Wrap a function in FunctionSimulator.",
+    "Runs": " Take a table with Runs.from_data(space, table).",
+}
+
+
 def instance(kind: type, *, optional: bool = False) -> Any:
     """An attrs validator for an instance of ``kind``."""
 
     def validate(_: object, field: "attrs.Attribute[Any]", value: object) -> None:
         if not isinstance(value, kind) and not (optional and value is None):
             found = "a class" if isinstance(value, type) else type(value).__name__
-            raise InputError(f"{field.name} must be an instance of {kind.__name__}, not {found}.")
+            hint = _HINTS.get(kind.__name__, "")
+            raise InputError(
+                f"{field.name} must be an instance of {kind.__name__}, not {found}.{hint}"
+            )
 
     return validate

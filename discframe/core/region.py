@@ -1,18 +1,19 @@
 """The inputs that are not yet ruled out."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from discframe.core.arrays import WORKING_VALUES, Array, Mask, chunks
 from discframe.core.conflict import Conflict
-from discframe.core.designs import latin_hypercube, spread_out
+from discframe.core.cuts import Cuts, within_all, worst_score
+from discframe.core.designs import latin_hypercube, representative, whitening
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import EmptyRegionError, require_count
-from discframe.core.sampling import Population, draw, explore
+from discframe.core.sampling import REJECTION_VOLUME, Population, draw, explore, narrow, widen
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace, Points
 from discframe.core.wave import Rule, Wave
@@ -33,13 +34,21 @@ class Region:
     space: ParameterSpace
     waves: tuple[Wave, ...] = ()
     seed: int = 0
+    _origin: "Region | None" = field(default=None, init=False)  # where the search can start
 
     def __repr__(self) -> str:
         return f"<Region after {len(self.waves)} waves: {self.volume:.3g} of the space>"
 
-    def cut(self, wave: Wave) -> "Region":
-        """What is left after one more wave."""
-        return evolve(self, waves=(*self.waves, wave))
+    def cut(self, wave: Wave, widened: Sequence[Wave] | None = None) -> "Region":
+        """What is left after one more wave.
+
+        Args:
+            wave: The new wave.
+            widened: To replace the earlier waves; each must keep all that the one it replaces did.
+        """
+        region = evolve(self, waves=(*(self.waves if widened is None else widened), wave))
+        object.__setattr__(region, "_origin", self)
+        return region
 
     def rejudged(self, discrepancy: Discrepancy, points: Points) -> "Region":
         """The region with ``discrepancy`` in each wave that was bolder than it at ``points``.
@@ -60,7 +69,7 @@ class Region:
         inside = np.empty(len(inputs), bool)
         for part in chunks(len(inputs), WORKING_VALUES // len(self.space)):
             kept = inside[part] = self.space.contains(inputs[part])
-            inside[part][kept] = _within(self.waves, inputs[part][kept], 1.0)
+            inside[part][kept] = within_all(self.waves, inputs[part][kept], 1.0)
         return inside
 
     def implausibility(self, points: Points) -> xr.DataArray:
@@ -76,16 +85,24 @@ class Region:
 
     def score(self, points: Points) -> Array:
         """How far each point is from being kept: the region holds the scores up to one."""
-        inputs = self.space.array(points)
-        return np.asarray(
-            np.max([np.zeros(len(inputs)), *(wave.score(inputs) for wave in self.waves)], axis=0)
-        )
+        return worst_score(self.waves, self.space.array(points))
 
     @cached_property
     def _population(self) -> Population:
-        return explore(
-            _OnUnitCube(self, self.space.from_unit), len(self.space), generator(self.seed, "region")
-        )
+        cube, rng = Cuts(self.waves, self.space.from_unit), generator(self.seed, "region")
+        return self._continued(cube, rng) or explore(cube, len(self.space), rng)
+
+    def _continued(self, cube: Cuts, rng: np.random.Generator) -> Population | None:
+        """The population, found more quickly from that of the region that was cut."""
+        origin = self._origin
+        if origin is None or not 0 < origin.volume < REJECTION_VOLUME:
+            return None
+        inner = evolve(cube, waves=self.waves[-1:], held=origin.waves)
+        found = narrow(inner, origin._population, rng)
+        if not found.volume:
+            return None
+        # Repairs to the earlier waves may have given back a little.
+        return found if self.waves[:-1] == origin.waves else widen(cube, inner, found, rng)
 
     @property
     def volume(self) -> float:
@@ -108,9 +125,9 @@ class Region:
         require_count("The size of a sample", count)
         if not self.volume:
             raise EmptyRegionError(str(self.conflict))
-        cube, population = _OnUnitCube(self, self.space.from_unit), self._population
+        cube, population = Cuts(self.waves, self.space.from_unit), self._population
         if prior and self.space.has_priors:
-            cube = _OnUnitCube(self, self.space.from_quantiles)
+            cube = Cuts(self.waves, self.space.from_quantiles)
             population = explore(cube, len(self.space), generator(self.seed, "prior"))
             if not population.volume:
                 raise EmptyRegionError("The priors give the region almost no probability.")
@@ -119,48 +136,30 @@ class Region:
         )
 
     def propose(self, count: int, seed: int = 0, *, avoid: Points | None = None) -> xr.Dataset:
-        """New inputs that fill the region, away from each other and from ``avoid``.
+        """New inputs that, with those in ``avoid``, fill the region evenly.
 
         There are fewer than ``count`` only if integer inputs leave no more to try.
         """
-        require_count("The number of inputs", count, most=10**6)
+        require_count("The number of inputs", count, most=10**4)
         existing = np.empty((0, len(self.space))) if avoid is None else self.space.array(avoid)
         if not self.waves and len(existing) < count / 4:
             return latin_hypercube(self.space, count, seed)
-        candidates = self.space.array(self.sample(max(3 * count, 200), seed))
-        unit = self.space.to_unit(candidates)
-        width = np.maximum(unit.std(axis=0), 1e-12)
-        chosen = spread_out(unit / width, count, self.space.to_unit(existing) / width)
-        return self.space.dataset(candidates[chosen])
+        candidates = self.space.array(self.sample(max(4 * count, 500), seed))
+        unit, inside = map(self.space.to_unit, (candidates, existing[self.contains(existing)]))
+        whiten = whitening(unit)
+        return self.space.dataset(candidates[representative(unit @ whiten, count, inside @ whiten)])
 
     @cached_property
     def conflict(self) -> Conflict | None:
         """If no input was found, why not."""
-        return None if self.volume else Conflict.find(self.waves, self.witnesses)
+        return (
+            None
+            if self.volume
+            else Conflict.find(self.waves, self.witnesses, generator(self.seed, "conflict"))
+        )
 
     def under(self, rule: Rule) -> "Region":
         """The region that the same waves leave under another rule."""
         if all(wave.rule == rule for wave in self.waves):
             return self
         return evolve(self, waves=tuple(evolve(wave, rule=rule) for wave in self.waves))
-
-
-def _within(waves: tuple[Wave, ...], inputs: Array, level: float) -> Mask:
-    kept = np.ones(len(inputs), bool)
-    for wave in waves:
-        kept[kept] = wave.within(inputs[kept], level)
-    return kept
-
-
-@frozen
-class _OnUnitCube:
-    """A region as the sampler sees it."""
-
-    region: Region
-    inputs: Callable[[Array], Array]
-
-    def score(self, unit: Array) -> Array:
-        return self.region.score(self.inputs(unit))
-
-    def within(self, unit: Array, level: float) -> Mask:
-        return _within(self.region.waves, self.inputs(unit), level)

@@ -62,6 +62,18 @@ class Runs:
     simulated: Layout = Factory(lambda runs: runs.layout, takes_self=True)
 
     @classmethod
+    def none(cls, space: ParameterSpace, layout: Layout | None = None) -> "Runs":
+        """No runs yet, of outputs that may not be known."""
+        layout = layout or Layout.of(xr.Dataset())
+        return cls(
+            space,
+            layout,
+            np.empty((0, len(space))),
+            np.empty((0, len(layout))),
+            np.empty(0, object),
+        )
+
+    @classmethod
     def from_data(
         cls,
         space: ParameterSpace,

@@ -8,7 +8,7 @@ the shares that survive each fall.
 from typing import Any, Protocol
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -20,7 +20,9 @@ POPULATION = 1000
 LEAST_VOLUME = 1e-13
 """The search gives up below this share of the cube."""
 
-_REJECTION_VOLUME = 0.02  # below this, moving a population costs less than rejection
+REJECTION_VOLUME = 0.02
+"""Below this, moving a population costs less than rejection."""
+
 _SURVIVING_SHARE = 0.25
 _MOST_MOVES = 150
 
@@ -56,7 +58,7 @@ def explore(sets: LevelSets, dimensions: int, rng: np.random.Generator) -> Popul
     """Find the set, and measure it."""
     points = rng.random((4 * POPULATION, dimensions))
     found = points[sets.within(points, 1.0)]
-    if len(found) < _REJECTION_VOLUME * len(points):
+    if len(found) < REJECTION_VOLUME * len(points):
         return _descend(sets, points, rng)
     # The number of further draws is fixed before they are made, which keeps the share unbiased.
     further = rng.random((max(int(len(points) * (POPULATION / len(found) - 1)), 0), dimensions))
@@ -68,10 +70,32 @@ def explore(sets: LevelSets, dimensions: int, rng: np.random.Generator) -> Popul
     return Population(found, volume, np.sqrt(volume * (1 - volume) / tried), found[:0])
 
 
+def narrow(sets: LevelSets, around: Population, rng: np.random.Generator) -> Population:
+    """Find a set from the population of one that contains it at every level."""
+    found = _descend(sets, around.points, rng)
+    volume = around.volume * found.volume
+    error = np.hypot(around.volume_se * found.volume, around.volume * found.volume_se)
+    return evolve(found, volume=volume, volume_se=error)
+
+
+def widen(
+    sets: LevelSets, inner: LevelSets, population: Population, rng: np.random.Generator
+) -> Population | None:
+    """Spread the population of ``inner`` over a set around it; None if that is far larger."""
+    points = _move(sets, population.points, population.points, 1.0, rng)
+    share = inner.within(points, 1.0).mean()
+    if share < 0.8:
+        return None
+    error = np.hypot(population.volume_se, population.volume * np.sqrt((1 - share) / len(points)))
+    return evolve(
+        population, points=points, volume=population.volume / share, volume_se=error / share
+    )
+
+
 def draw(sets: LevelSets, population: Population, count: int, rng: np.random.Generator) -> Array:
     """New uniform points (count, dimensions) from a set that has been explored."""
     points = population.points
-    if population.volume < _REJECTION_VOLUME:
+    if population.volume < REJECTION_VOLUME:
         return _move(sets, points[_offspring(len(points), count, rng)], points, 1.0, rng)
     found = [points[:0]]
     while (needed := count - sum(map(len, found))) > 0:

@@ -28,12 +28,9 @@ logger = logging.getLogger(__name__)
 _MOST_TRIAL_RUNS = 64
 
 
-def _first_runs(study: "Study") -> Runs:
-    if not isinstance(study.simulator, Simulator):
-        raise InputError(
-            "A Study needs a Simulator, or runs=. Wrap a function in FunctionSimulator first."
-        )
-    return study.simulator.run(np.empty((0, len(study.simulator.space))))
+def _space(study: "Study") -> ParameterSpace | None:
+    source = study.simulator if isinstance(study.simulator, Simulator) else study.runs
+    return getattr(source, "space", None)
 
 
 @frozen(eq=False, repr=False)
@@ -45,6 +42,7 @@ class Study:
         observations: What it must match.
         seed: With the identity of each random step, decides that step.
         runs: The unperturbed runs, including any made elsewhere.
+        space: The inputs, if there is neither a simulator nor any run yet.
         derived: Outputs to compute from each run, which may be observed and forecast.
         experiments: Perturbed runs, by the name of the source that was perturbed.
         region: The inputs not yet ruled out; at first, the whole space.
@@ -59,30 +57,35 @@ class Study:
         default=None, validator=instance(Observations, optional=True)
     )
     seed: int = field(default=0, kw_only=True, validator=count(0, 2**63))
-    runs: Runs = field(
-        default=Factory(_first_runs, takes_self=True), kw_only=True, validator=instance(Runs)
+    runs: Runs = field(default=None, kw_only=True, validator=instance(Runs, optional=True))
+    space: ParameterSpace = field(
+        default=Factory(_space, takes_self=True),
+        kw_only=True,
+        validator=instance(ParameterSpace, optional=True),
     )
     derived: Sequence[DerivedOutput] = field(default=(), kw_only=True)
     experiments: Mapping[str, Runs] = field(factory=dict, kw_only=True)
-    region: Region = field(kw_only=True)
+    region: Region = field(default=None, kw_only=True)
     discrepancy: Discrepancy | None = field(default=None, kw_only=True)
     forecast: PooledForecast | None = field(default=None, kw_only=True)
     results: Mapping[str, Any] = field(factory=dict, kw_only=True)
     findings: tuple[str, ...] = field(default=(), kw_only=True)
 
-    @region.default
-    def _whole_space(self) -> Region:
-        if not isinstance(self.runs, Runs):
-            raise InputError("runs must be Runs: take a table with Runs.from_data(space, table).")
-        return Region(self.space, seed=self.seed)
-
     def __attrs_post_init__(self) -> None:
-        runs = self.runs
-        if self.simulator is not None:
-            inputs = self.space.array(runs.inputs) if runs.space != self.space else runs.input_array
-            runs = evolve(
-                runs, space=self.space, input_array=inputs, stochastic=self.simulator.stochastic
-            )
+        if self.space is None:
+            raise InputError("A Study needs a simulator, or runs=, or space=.")
+        if self.simulator is not None and self.simulator.space != self.space:
+            raise InputError("The study's space is not its simulator's.")
+        runs = (
+            Runs.none(self.space, self.simulator and self.simulator.layout)
+            if self.runs is None
+            else self.runs
+        )
+        if runs.space != self.space:
+            runs = evolve(runs, space=self.space, input_array=self.space.array(runs.inputs))
+        if self.simulator is not None and runs.stochastic != self.simulator.stochastic:
+            runs = evolve(runs, stochastic=self.simulator.stochastic)
+        object.__setattr__(self, "region", self.region or Region(self.space, seed=self.seed))
         experiments = {name: each.derive(*self.derived) for name, each in self.experiments.items()}
         object.__setattr__(self, "runs", runs.derive(*self.derived))
         object.__setattr__(self, "experiments", experiments)
@@ -94,11 +97,6 @@ class Study:
         waves = len(self.region.waves)
         head = f"<Study: {len(self.runs)} runs, {perturbed} in experiments, {waves} waves>"
         return "\n".join([head, *(f"  {finding}" for finding in self.findings)])
-
-    @property
-    def space(self) -> ParameterSpace:
-        """The inputs."""
-        return self.runs.space if self.simulator is None else self.simulator.space
 
     @property
     def layout(self) -> Layout | None:
@@ -166,6 +164,8 @@ class Study:
                 if not made[-1].failed.all() and _can_derive(made, self.derived):
                     break
             study = self.including(Runs.join(made))
+        if not len(study.runs) and study.layout is None:
+            raise InputError("This study has no runs, and no simulator to make them.")
         if study.layout is None:
             error = SimulatorError(
                 f"All {len(study.runs)} runs failed. {commonest_failure(study.runs)}"

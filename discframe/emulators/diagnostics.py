@@ -5,7 +5,7 @@ import xarray as xr
 from attrs import frozen
 from scipy import special
 
-from discframe.core.arrays import Array, Index, divide
+from discframe.core.arrays import Array, Index, divide, group_rows, split_rows
 from discframe.core.emulator import FittedEmulator, Surface, Uninformed
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
@@ -14,7 +14,6 @@ from discframe.core.summary import column_means
 
 _MOST_JOINT_RUNS = 200
 _BEYOND_REPAIR = 1e4  # a variance this many times too small says nothing at all
-_SCATTER_REACH = 4.0  # sds of a simulator's own scatter that are no fault of the emulator
 
 
 @frozen(eq=False, repr=False)
@@ -100,13 +99,39 @@ class Diagnostics:
     def inflation(self) -> Array:
         """For each output, the least factor on the emulator's variance that covers these errors.
 
-        With it they have a mean square of one, and 99% of them are within three sd.
+        With it they have a mean square of one, and 99% of them are within three sd. Where a
+        simulator's own scatter is in the errors, only a clear excess counts against the emulator.
         """
-        scatter = np.sqrt((self.predicted.variances - self.predicted.reducible).clip(0))
-        excess = (np.abs(self.error_array) - _SCATTER_REACH * scatter).clip(0)
-        squares = divide(excess**2, self.predicted.reducible)
+        scatter = (self.predicted.variances - self.predicted.reducible).clip(0)
+        parts = np.where(
+            np.isnan(self.error_array),
+            np.nan,
+            [self.error_array, self.predicted.reducible, scatter],
+        )
+        each = [parts[:, rows] for rows in split_rows(group_rows(self.runs.input_array)[1])]
+        errors, variances, scatter = np.stack([[*map(column_means, part)] for part in each], axis=1)
+        scatter /= np.maximum([np.isfinite(part[0]).sum(axis=0) for part in each], 1)
+        squares = divide(errors**2, variances)
         tail = np.quantile(np.nan_to_num(squares, posinf=1e300), 0.99, axis=0, method="higher") / 9
-        return np.fmax(np.fmax(column_means(squares.clip(None, 9 * np.maximum(tail, 1))), tail), 1)
+        factors = np.fmax(
+            np.fmax(column_means(squares.clip(None, 9 * np.maximum(tail, 1))), tail), 1
+        )
+        for column in np.flatnonzero(np.nansum(scatter, axis=0) > 0):
+            factors[column] = _beyond_scatter(
+                errors[:, column], variances[:, column], scatter[:, column]
+            )
+        return np.asarray(factors)
+
+
+def _beyond_scatter(errors: Array, variances: Array, scatter: Array) -> float:
+    """The least factor that brings the mean square within sampling error of one."""
+    factors = np.geomspace(1, _BEYOND_REPAIR, 50)
+    # Scatter often has long tails, so no one run may count for more than four sd.
+    squares = divide(errors[:, None] ** 2, np.outer(variances, factors) + scatter[:, None]).clip(
+        None, 16
+    )
+    too_large = column_means(squares) > 1 + 3 * np.sqrt(2 / max(np.isfinite(errors).sum(), 1))
+    return float(factors[min(too_large.sum(), len(factors) - 1)])
 
 
 def diagnose(

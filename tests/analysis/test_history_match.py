@@ -122,3 +122,87 @@ def test_bad_settings_are_refused(decay):
             HistoryMatch(**settings)
     with pytest.raises(InputError, match="needs observations"):
         HistoryMatch().run(Study(decay.simulator()))
+
+
+CUBE = ParameterSpace(dict.fromkeys("abc", (0, 1)))
+
+
+def test_a_budget_is_never_exceeded_and_is_named():
+    study = Study(FunctionSimulator(bumpy, CUBE), Observations(bumpy(0.3, 0.6, 0.4), 1e-5))
+    study = HistoryMatch(budget=27).run(study)
+    assert np.bincount(study.runs.wave).tolist() == [0, 20, 7]
+    assert "budget of 27" in study.results["stopped"]
+
+
+def test_ask_and_tell_reach_the_same_region_without_a_simulator():
+    match, observed = HistoryMatch(), Observations(bumpy(0.3, 0.6, 0.4), 0.03)
+    exact = match.run(
+        Study(FunctionSimulator(bumpy, CUBE, vectorised=True, fast=True), observed)
+    ).region
+    study = Study(observations=observed, space=CUBE)
+    for _ in range(3):
+        table = match.ask(study).to_pandas()
+        study = match.tell(study, table.assign(**bumpy(**table)))
+    assert study.runs.wave.tolist() == [1] * 20 + [2] * 20 + [3] * 20
+    assert study.region.contains(exact.sample(500)).mean() > 0.99
+    assert exact.contains(match.ask(study, 100)).mean() > 0.9
+
+
+def test_a_wave_that_later_runs_contradict_gives_back_what_it_cut():
+    simulator = FunctionSimulator(
+        lambda a: {"y": np.sin(a) + max(a - 0.5, 0)}, ParameterSpace({"a": (0, 1)})
+    )
+    match, truth = HistoryMatch(), {"a": [0.65]}
+    study = Study(simulator, Observations({"y": np.sin(0.65) + 0.15}, 0.01))
+    study = match.tell(study, simulator.run({"a": np.linspace(0, 0.5, 20)}))  # the kink is unseen
+    assert not study.region.contains(truth)[0]
+    study = match.tell(study, simulator.run(match.ask(study)))
+    assert study.region.contains(truth)[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_output_that_has_not_moved_yet_does_not_empty_the_region(seed):
+    space = ParameterSpace(dict.fromkeys("ab", (0, 1)))
+    simulator = FunctionSimulator(lambda a, b: {"y": 100 * max(0, a + b - 1.8), "flat": 1.0}, space)
+    study = HistoryMatch(waves=2).run(
+        Study(simulator, Observations({"y": 8, "flat": 1}, 1), seed=seed)
+    )
+    assert study.region.contains({"a": 0.94, "b": 0.94})[0]
+
+
+def test_crashes_at_random_rule_nothing_out():
+    rng = np.random.default_rng(0)
+    runs = FunctionSimulator(lambda a, b, c: np.nan if rng.random() < 0.25 else a, CUBE).run(
+        latin_hypercube(CUBE, 100)
+    )
+    region = HistoryMatch().run(Study(None, Observations({"output": 0.5}, 1), runs=runs)).region
+    assert region.volume > 0.99
+
+
+def test_a_thousand_outputs_are_matched_through_a_few():
+    time = np.linspace(0, 1, 1000)
+
+    def model(a, b, c):
+        return {
+            "y": np.outer(a, np.sin(6 * time))
+            + np.exp(np.outer(b, time))
+            + np.outer(c**2, time > 0.9)
+        }
+
+    simulator = FunctionSimulator(model, CUBE, vectorised=True, coords={"time": time})
+    truth = {"a": [0.3], "b": [0.6], "c": [0.5]}
+    noisy = simulator.run(truth).outputs.isel(run=0) + np.random.default_rng(0).normal(
+        0, 0.02, 1000
+    )
+    study = HistoryMatch().run(Study(simulator, Observations(noisy, 0.02)))
+    assert max(len(wave.observations) for wave in study.region.waves) <= 50
+    assert study.region.contains(truth)[0]
+    assert max(np.ptp(values.values) for values in study.region.sample(200).values()) < 0.2
+
+
+def test_one_sided_and_closed_intervals_bound_the_region():
+    simulator = FunctionSimulator(lambda a, b, c: {"p": np.exp(a), "q": b**2}, CUBE)
+    targets = Observations.between({"p": np.exp(0.6), "q": 0.2**2}, {"q": 0.7**2})
+    assert HistoryMatch().run(Study(simulator, targets)).region.volume == pytest.approx(
+        0.4 * 0.5, rel=0.12
+    )

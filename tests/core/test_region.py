@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from attrs import evolve
 from scipy import special, stats
+from scipy.spatial.distance import pdist
 
 from discframe import (
     BayesLinearEmulator,
@@ -75,8 +77,8 @@ def test_proposals_are_inside_and_spread_out():
     region = region_of(ball, 2, 0.1)
     proposed = region.space.array(region.propose(30))
     assert region.contains(proposed).all()
-    gaps = np.linalg.norm(proposed[:, None] - proposed, axis=2) + np.eye(30)
-    assert gaps.min() > 0.018
+    chance = [pdist(region.space.array(region.sample(30, seed))).min() for seed in range(50)]
+    assert pdist(proposed).min() > max(chance)
     assert not region.contains({"x0": [0.45], "x1": [1.2]})[0]
 
 
@@ -113,3 +115,42 @@ def test_screening_is_exact(rule, level):
     assert 0 < kept.mean() < 0.5
     if rule == "guarded":
         assert kept[wave.misfit(points).implausibility.max(axis=1) <= 3].all()
+
+
+def test_many_tiny_parts_are_all_kept_and_filled():
+    corners = np.array(list(np.ndindex(2, 2, 2))) * 0.6 + 0.2
+
+    def to_corners(points):
+        return np.linalg.norm(points[:, None] - corners, axis=2)
+
+    region = region_of(lambda points: to_corners(points).min(axis=1), 3, 3e-4)
+    assert abs(region.volume - 8 * 4 / 3 * np.pi * 3e-4**3) < 3.5 * region.volume_se < 1.2e-9
+    distances = to_corners(region.space.array(region.sample(2000)))
+    np.testing.assert_allclose(np.bincount(distances.argmin(axis=1)) / 2000, 1 / 8, atol=0.05)
+    assert stats.kstest((distances.min(axis=1) / 3e-4) ** 3, "uniform").statistic < 0.05
+
+
+def test_a_thin_curved_region_is_sampled_along_its_length():
+    region = region_of(lambda points: np.abs(ball(points) - 0.4), 2, 1e-4)
+    points = region.space.array(region.sample(1000)) - 0.45
+    assert (
+        stats.kstest(np.arctan2(*points.T), stats.uniform(-np.pi, 2 * np.pi).cdf).statistic < 0.08
+    )
+    assert abs(region.volume - 2 * np.pi * 0.4 * 2e-4) < 3.5 * region.volume_se
+
+
+@pytest.mark.parametrize("widened", [False, True])
+def test_a_search_continued_from_an_earlier_wave_finds_the_same_volume(widened):
+    errors = []
+    for seed in range(8):
+        first = region_of(ball, 4, 0.1, seed)
+        wave = first.waves[0]
+        second = (
+            first.cut(evolve(wave, cutoff=3.1), [evolve(wave, cutoff=4)])
+            if widened
+            else first.cut(evolve(wave, cutoff=1.5))
+        )
+        radius = 0.1 * second.waves[1].cutoff / 3
+        errors.append((second.volume - np.pi**2 / 2 * radius**4) / second.volume_se)
+    assert abs(np.mean(errors)) < 1.2
+    assert np.std(errors) < 1.8
