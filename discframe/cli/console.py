@@ -17,9 +17,15 @@ def say(line: str) -> None:
     sys.stderr.flush()
 
 
+def result(text: str) -> None:
+    """Write to standard output, whose encoding may lack the letters of a user's names."""
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def show(label: str, path: Path) -> None:
     """Name a file that was written, on standard output."""
-    typer.echo(f"{label + ':':8} {typer.format_filename(path)}")
+    result(f"{label + ':':8} {typer.format_filename(path)}")
 
 
 class _Lines(logging.Handler):

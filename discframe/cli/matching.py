@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import typer
 
 from discframe.analysis.history_match import HistoryMatch
-from discframe.cli.console import only_warnings
+from discframe.cli.console import only_warnings, result
 from discframe.cli.emulating import require_enough
 from discframe.cli.files import write_json
 from discframe.cli.results import Results
@@ -93,7 +92,7 @@ def write(
     for path in results.stale:
         path.unlink(missing_ok=True)
     write_json(results.paths["summary"], summary)
-    typer.echo("\n".join(summary["findings"]))
+    result("\n".join(summary["findings"]))
     return {kind.capitalize(): path for kind, path in results.paths.items()}
 
 

@@ -27,7 +27,7 @@ _CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
     ),
     plot.space_removed: (
         "What each target rules out.",
-        "Shares are of the region that the wave began with.",
+        "A target whose bar is short does little to narrow the inputs.",
     ),
     plot.validation: (
         "Predictions against runs.",

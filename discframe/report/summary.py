@@ -14,6 +14,8 @@ from discframe.core.wave import Wave
 
 Summary = dict[str, Any]
 
+_LEAST_KEPT = 10  # a count whose error is a third of itself
+
 
 def match_summary(study: Study) -> Summary:
     """What a history match found, ready for strict JSON: a figure that is not finite is None."""
@@ -25,7 +27,7 @@ def match_summary(study: Study) -> Summary:
         **_volume(region),
         "rule": region.waves[-1].rule,
         "cutoff": region.waves[-1].cutoff,
-        "volumes": {rule: _volume(region.under(rule)) for rule in ("guarded", "standard")},
+        "volumes": {"guarded": _volume(region.under("guarded")), "standard": _standard(region)},
         "more_runs_needed": needed,
         "reason": reason,
         "runs": len(runs),
@@ -40,6 +42,19 @@ def match_summary(study: Study) -> Summary:
 
 def _volume(region: Region) -> Summary:
     return {"volume": region.volume, "volume_se": region.volume_se}
+
+
+def _standard(region: Region) -> Summary:
+    """The standard rule keeps part of any region, so a count can often spare a second search."""
+    standard = region.under("standard")
+    if standard is region or not region.volume:
+        return _volume(region)
+    kept = standard.contains(region.witnesses)
+    if kept.sum() < _LEAST_KEPT:
+        return _volume(standard)
+    share = kept.mean()
+    error = region.volume * np.sqrt(share * (1 - share) / len(kept))
+    return {"volume": share * region.volume, "volume_se": np.hypot(share * region.volume_se, error)}
 
 
 def _more_runs(study: Study) -> tuple[bool, str]:

@@ -81,7 +81,7 @@ def _text(path: File) -> str:
         raise InputError(f"{fspath(path)} is not a table in plain text. Save it as CSV UTF-8.")
     if not text or text.isspace():
         raise InputError(f"{fspath(path)} is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _split(line: str, names: Sequence[str]) -> tuple[str, list[str]]:

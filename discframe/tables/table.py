@@ -13,7 +13,7 @@ from attrs import frozen
 
 from discframe.core.arrays import Array, Mask
 from discframe.core.errors import InputError, listing
-from discframe.tables.cells import parse
+from discframe.tables.cells import evident_mark, parse
 from discframe.tables.numbers import OTHER_MARK, TWO_WAYS, number, proves
 from discframe.tables.source import File, Source
 from discframe.tables.text import key, locate, tidy
@@ -31,12 +31,14 @@ class Table:
         numeric: The positions of the columns that should hold numbers.
         cells: Columns by position, of text or else of numbers that needed no interpreting. The
             index counts the file's rows, from 1.
+        mark: The decimal mark, if it was evident before the cells were read.
     """
 
     source: Source
     columns: dict[str, int]
     numeric: Collection[int]
     cells: pd.DataFrame
+    mark: str | None
 
     @classmethod
     def read(
@@ -57,7 +59,8 @@ class Table:
         columns = {name: places[0] for name, places in found.items()}
         numeric = set(range(len(source.header)) if rest else columns.values())
         numeric -= {columns.get(name) for name in words}
-        return cls(source, columns, numeric, parse(source, numeric))
+        mark = evident_mark(source)
+        return cls(source, columns, numeric, parse(source, numeric, mark), mark)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -172,6 +175,8 @@ class Table:
     @cached_property
     def _decimal_mark(self) -> str:
         """The one mark of the whole file, in which 0,5 settles what 1,234 means."""
+        if self.mark:
+            return self.mark
         lines = "\n".join("\n".join(cells) for cells in self._spelt.values())
         commas = "," in lines
         if commas and proves(lines, ","):

@@ -102,6 +102,19 @@ def test_a_match_finds_the_known_region(run):
     assert len(read("out/next.csv")) == 20
 
 
+def test_each_rule_gives_the_volume_under_the_other(run):
+    runs = read("runs.csv")
+    runs.assign(y=runs.y + 0.1 * np.sin(40 * runs.a)).to_csv("runs.csv")
+    found = {}
+    for rule in ("guarded", "standard"):
+        run("match", "runs.csv", *MATCH, "--rule", rule)
+        found[rule] = summary()
+    assert found["guarded"]["volume"] > found["standard"]["volume"]
+    assert found["guarded"]["more_runs_needed"]
+    for rule, other in (("guarded", "standard"), ("standard", "guarded")):
+        assert found[other]["volumes"][rule]["volume"] == pytest.approx(found[rule]["volume"], 0.1)
+
+
 def test_filled_in_proposals_are_never_lost(run):
     run("match", "runs.csv", *MATCH)
     simulate("out/next.csv", "out/next.csv")
