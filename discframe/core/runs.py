@@ -111,24 +111,23 @@ class Runs:
             raise InputError(f"The outputs {listing(text)} are not numbers.")
         layout = Layout.of(outputs.isel({dim: 0}, drop=True))
         values = layout.flatten(outputs, dim)
-        finite = np.where(np.isfinite(values), values, np.nan)
-        seeds = np.zeros(len(inputs), np.intp)
-        if stochastic is None:
-            group = group_rows(inputs)[1]
-            first = finite[np.unique(group, return_index=True)[1][group]]
-            stochastic = bool((np.abs(finite - first) > 1e-9 * np.abs(first)).any())
-        if stochastic:
-            # Told apart by their values, so that reading the same runs twice adds nothing.
-            seeds = -1 - repeat_seeds(np.column_stack([inputs, values]), 0)
-        return cls(
-            space,
-            layout,
-            inputs,
-            values,
-            describe_failures(values, layout),
-            seeds=seeds,
-            stochastic=stochastic,
+        runs = cls(space, layout, inputs, values, describe_failures(values, layout))
+        return (
+            runs.as_replicates() if stochastic or (stochastic is None and runs.disagree()) else runs
         )
+
+    def disagree(self) -> bool:
+        """Whether any runs at the same inputs have different outputs."""
+        groups = pd.DataFrame(self.usable_array).groupby(group_rows(self.input_array)[1])
+        least, most = groups.min().to_numpy(), groups.max().to_numpy()
+        return bool((most - least > 1e-9 * np.abs(most)).any())
+
+    def as_replicates(self) -> "Runs":
+        """These runs as those of a stochastic simulator, whose seeds may not be known."""
+        # Told apart by their values, so that reading the same runs twice adds nothing.
+        values = self.output_array[:, : len(self.simulated)]
+        unknown = -1 - repeat_seeds(np.column_stack([self.input_array, values]), 0)
+        return evolve(self, seeds=np.where(self.seeds == 0, unknown, self.seeds), stochastic=True)
 
     def __len__(self) -> int:
         return len(self.input_array)
@@ -277,10 +276,25 @@ class Runs:
         )
 
     def lacking(self, others: "Runs") -> "Runs":
-        """Those of ``others`` that are not among these runs, without repeats."""
-        keys = _keys(self.space.array(others.inputs), others.settings, others.seeds)
-        new = {key: row for row, key in enumerate(keys) if key not in self._row_of_key}
+        """Those of ``others`` that are not here, or succeed where these failed, without repeats."""
+        new: dict[bytes, int] = {}
+        for row, key in enumerate(
+            _keys(self.space.array(others.inputs), others.settings, others.seeds)
+        ):
+            here = self._row_of_key.get(key)
+            wanted = here is None or (self.failed[here] and not others.failed[row])
+            if wanted and (key not in new or others.failed[new[key]]):
+                new[key] = row
         return others.take(np.array(list(new.values()), np.intp))
+
+    def plus(self, others: "Runs") -> "Runs":
+        """These runs, then what they lack of ``others``. A retry replaces the failure before it."""
+        new = self.lacking(others)
+        retried = np.zeros(len(self), bool)
+        if self.failed.any():
+            rows = self.find(new.inputs, new.settings, new.seeds)
+            retried[rows[rows >= 0]] = True
+        return Runs.join([self.take(~retried) if retried.any() else self, new])
 
 
 def _keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:

@@ -41,6 +41,8 @@ class Simulator(ABC):
         vectorised: Whether :meth:`simulate` makes many runs in one call.
         stochastic: Whether the outputs depend on the seed.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
+        version: If set, stands for the simulator in a study's folder: stored runs are reused
+            for as long as it is the same. By default a fingerprint of :meth:`identity` does.
     """
 
     space: ParameterSpace
@@ -50,6 +52,7 @@ class Simulator(ABC):
     vectorised: bool = False
     stochastic: bool = False
     fast: bool = False
+    version: str | None = None
 
     @abstractmethod
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
@@ -63,6 +66,14 @@ class Simulator(ABC):
             settings: The value of every setting; an unchanged one is the default itself.
             seed: The seed of all randomness in the call.
         """
+
+    def identity(self) -> object:
+        """Everything that decides the outputs, so that a change to any of it makes runs stale.
+
+        By default this is the simulator itself: its attributes and its code, and the functions
+        and values that these refer to. Add what they do not show, such as a file's contents.
+        """
+        return self
 
     def run(
         self,

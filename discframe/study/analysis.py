@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from attrs import field, frozen
 
 from discframe.core.errors import InputError
-from discframe.core.study import Study
+from discframe.study.record import Study
 
 
 class Analysis(ABC):

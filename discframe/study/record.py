@@ -143,13 +143,16 @@ class Study:
 
     def including(self, runs: Runs) -> "Study":
         """A copy that also holds those of ``runs`` that it lacks."""
-        new = self.runs.lacking(runs)
+        held = self.runs
+        if self.simulator is None and len(held) and Runs.join([held, runs]).disagree():
+            held, runs = held.as_replicates(), runs.as_replicates()
+        new = held.lacking(runs)
         new = evolve(new, wave=np.full(len(new), len(self.region.waves) + 1)).derive_like(self.runs)
         if new.failed.any():
             logger.warning(
                 "%d of %d runs failed. %s", new.failed.sum(), len(new), commonest_failure(new)
             )
-        return evolve(self, runs=Runs.join([self.runs, new]))
+        return evolve(self, runs=held.plus(new))
 
     def with_outputs_known(self) -> "Study":
         """This study, after the one run that may be needed to learn what its outputs are."""

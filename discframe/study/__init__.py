@@ -1,0 +1,1 @@
+"""The record of what is known, and the analyses that take it on."""
