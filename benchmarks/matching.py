@@ -49,7 +49,7 @@ def measure(quick):
     print(f"Medians over seeds:\n{table.to_string()}\n\n{pd.Series(others).to_string()}")
     if not data:
         print("The real ensembles are left out, since DISCFRAME_TEST_DATA is not set.")
-    by_problem = table.to_dict("index")
+    by_problem = {name: row.dropna().to_dict() for name, row in table.iterrows()}
     return {**by_problem.pop("seirs9"), **by_problem, **others}
 
 
@@ -58,23 +58,19 @@ def _call(function, *arguments):
 
 
 def one_match(name, seed):
-    """Match one problem on each budget."""
-    problem = Problem(name)
+    """Match one problem wave by wave, and look at the region at each budget."""
+    problem, match = Problem(name), HistoryMatch()
     simulator, matches = problem.simulator(), problem.runs("matches").inputs
-    start = Study(simulator, problem.observations, seed=seed)
     value, sd = problem.targets["value"].to_numpy(), problem.targets["sd"].to_numpy()
-    figures = {}
-    for budget in BUDGETS:
+    study, figures, seconds = Study(simulator, problem.observations, seed=seed), {}, 0
+    for budget in BUDGETS if name == "seirs9" else BUDGETS[-1:]:
         began = time.process_time()
-        study = HistoryMatch(budget=budget).run(start)
-        seconds = time.process_time() - began
-        outputs = simulator.run(
-            study.region.propose(200, seed, avoid=study.runs.inputs)
-        ).output_array
+        while left := budget - len(study.runs):
+            study = match.tell(study, simulator.run(match.ask(study, min(match.size(study), left))))
+        seconds += time.process_time() - began
+        outputs = simulator.run(match.ask(study, 200)).output_array
         figures[f"yield_at_{budget}"] = (np.abs(outputs - value) <= 3 * sd).all(axis=1).mean()
-        figures[f"lost_at_{budget}"] = 1 - study.region.contains(matches).mean()
-    figures["lost"] = figures.pop(f"lost_at_{budget}")
-    return {**figures, "runs": len(study.runs), "seconds": seconds}
+    return {**figures, "lost": 1 - study.region.contains(matches).mean(), "seconds": seconds}
 
 
 def _peak_megabytes():
@@ -134,7 +130,7 @@ def _spanning(table):
 def jules(data):
     """Match the land model's ensemble, and judge each fifth of it by a match to the rest."""
     files = [data / "jules_es/inputs.csv", data / "jules_es/outputs.csv"]
-    space = _spanning(pd.read_csv(files[0], index_col="run", float_precision="round_trip"))
+    space = _spanning(pd.read_csv(files[0], index_col="run"))
     observations = read_targets(data / "jules_es/targets.csv").observations
     runs = read_runs(files, space, observations.layout.labels)
     began = time.process_time()

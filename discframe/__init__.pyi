@@ -1,13 +1,12 @@
 from . import examples as examples
 from . import plot as plot
 from . import report as report
+from . import tables as tables
 from .analysis.assessment import DiscrepancyAssessment as DiscrepancyAssessment
 from .analysis.forecast import Forecast as Forecast
 from .analysis.history_match import HistoryMatch as HistoryMatch
 from .analysis.validation import Validation as Validation
 from .analysis.validation import validate as validate
-from .core.analysis import Analysis as Analysis
-from .core.analysis import Pipeline as Pipeline
 from .core.conflict import Conflict as Conflict
 from .core.covariance import LowRankCorrelation as LowRankCorrelation
 from .core.derived import Derived as Derived
@@ -40,7 +39,6 @@ from .core.runs import Runs as Runs
 from .core.simulator import Simulator as Simulator
 from .core.space import Parameter as Parameter
 from .core.space import ParameterSpace as ParameterSpace
-from .core.study import Study as Study
 from .core.update import adjust as adjust
 from .core.wave import Wave as Wave
 from .discrepancy.experiment import Experiment as Experiment
@@ -61,4 +59,11 @@ from .emulators.correlation import Matern as Matern
 from .emulators.correlation import SquaredExponential as SquaredExponential
 from .emulators.diagnostics import Diagnostics as Diagnostics
 from .emulators.diagnostics import diagnose as diagnose
+from .emulators.gpy import GPyEmulator as GPyEmulator
+from .emulators.sensitivity import Sensitivity as Sensitivity
+from .emulators.sensitivity import main_effects as main_effects
+from .emulators.sensitivity import sensitivity as sensitivity
 from .emulators.stochastic import StochasticEmulator as StochasticEmulator
+from .study.analysis import Analysis as Analysis
+from .study.analysis import Pipeline as Pipeline
+from .study.record import Study as Study

@@ -26,5 +26,10 @@ def test_every_public_name_is_in_the_reference():
     listed = set(
         re.findall(r"^   (\w+)$", (ROOT / "docs/reference/index.rst").read_text(), re.MULTILINE)
     )
-    public = {*discframe.__all__, *discframe.plot.__all__, *discframe_adapters.__all__}
-    assert public - listed == {"examples", "plot", "report"}
+    public = {
+        *discframe.__all__,
+        *discframe.plot.__all__,
+        *discframe.tables.__all__,
+        *discframe_adapters.__all__,
+    }
+    assert public - listed == {"examples", "plot", "report", "tables"}

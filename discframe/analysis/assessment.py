@@ -14,7 +14,6 @@ from discframe.analysis.prediction import (
     predictor_for,
     usual_runs,
 )
-from discframe.core.analysis import Analysis
 from discframe.core.arrays import Array, group_rows
 from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
@@ -32,7 +31,6 @@ from discframe.core.region import Region
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
-from discframe.core.study import Study, commonest_failure
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import (
     TOGETHER,
@@ -47,6 +45,8 @@ from discframe.discrepancy.internal import Form, InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined, as_perturbations
 from discframe.discrepancy.structural import StructuralDiscrepancy
 from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.study.analysis import Analysis
+from discframe.study.record import Study, commonest_failure
 
 logger = logging.getLogger(__name__)
 

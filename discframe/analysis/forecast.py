@@ -11,7 +11,6 @@ from discframe.analysis.prediction import (
     predictor_for,
     usual_runs,
 )
-from discframe.core.analysis import Analysis
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -27,10 +26,11 @@ from discframe.core.layout import Layout, Outputs
 from discframe.core.observations import Observations
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
-from discframe.core.study import Study
 from discframe.core.update import adjust, require_adjustable
 from discframe.discrepancy.experimenting import note_lost_outputs
 from discframe.discrepancy.structural import StructuralDiscrepancy
+from discframe.study.analysis import Analysis
+from discframe.study.record import Study
 
 
 @frozen(eq=False)

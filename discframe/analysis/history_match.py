@@ -17,7 +17,6 @@ from discframe.analysis.prediction import (
 )
 from discframe.analysis.selection import informative
 from discframe.analysis.validation import cut_checked, note_unreachable, note_validation
-from discframe.core.analysis import Analysis
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, count, instance, one_of, positive
@@ -25,14 +24,19 @@ from discframe.core.implausibility import FEW_TARGETS, default_cutoff
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
 from discframe.core.runs import Runs
-from discframe.core.study import Study
 from discframe.core.wave import Rule, Wave, check_measure
 from discframe.discrepancy.structural import StructuralDiscrepancy
+from discframe.study.analysis import Analysis
+from discframe.study.record import Study
+
+MOST_WAVES = 15
 
 DIRECT_RUNS = 750
 """The runs that a direct match makes by default, as in the paper."""
 
 
+_DIRECT = "the simulator was used directly, so there is no emulator error"
+_PRECISE = "emulator error no longer matters"
 _SETTLED = 0.95  # the share of the region that must match for emulator error not to matter
 
 
@@ -49,10 +53,11 @@ class HistoryMatch(Analysis):
             neither, the simulator is taken to be perfect.
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
             if the simulator is fast.
-        runs: The inputs in each wave: by default five for each input of the space and at least
-            20, or 750 for a direct match. Runs already in the region count towards the first.
+        runs: The inputs in each wave. By default, five for each input of the space at first and
+            then three, and at least 20; or 750 for a direct match. Runs already in the region
+            count towards the first wave.
         budget: The most runs to make; by default, those of ``waves`` waves.
-        waves: The most waves; by default ten, unless there is a budget.
+        waves: The most waves; by default 15, unless there is a budget.
         cutoff: The greatest implausibility kept: by default three, rising slowly past 50 targets.
         rule: ``"guarded"`` cuts only what would fail even with the emulator three sds out;
             ``"standard"`` cuts on (7.3) alone. For a direct match they are the same.
@@ -101,14 +106,16 @@ class HistoryMatch(Analysis):
             study.observations if self.outputs is None else study.observations.select(self.outputs)
         )
 
-    def _size(self, study: Study) -> int:
-        return self.runs or (
-            DIRECT_RUNS if is_direct(study, self.emulator) else max(5 * len(study.space), 20)
-        )
+    def size(self, study: Study) -> int:
+        """How many inputs the next wave has."""
+        if is_direct(study, self.emulator):
+            return self.runs or DIRECT_RUNS
+        # Small waves put more of the runs where they matter, but the first must see everything.
+        return self.runs or max((3 if study.region.waves else 5) * len(study.space), 20)
 
     def ask(self, study: Study, count: int | None = None) -> xr.Dataset:
         """The inputs to run next, along ``point``: by default, one wave's worth."""
-        return study.space.dataset(new_inputs(study, count or self._size(study), replicates=1))
+        return study.space.dataset(new_inputs(study, count or self.size(study), replicates=1))
 
     def tell(
         self, study: Study, runs: Runs | xr.Dataset | pd.DataFrame | Mapping[str, Any]
@@ -119,12 +126,12 @@ class HistoryMatch(Analysis):
 
     def apply(self, study: Study) -> Study:
         """Add waves to the study's region."""
-        study, size = self._reopened(study), self._size(study)
+        study, size = self._reopened(study), self.size(study)
         replicates = self.replicates if study.runs.stochastic else 1
         # The run that showed what the outputs are belongs to this match.
         spent = int((study.runs.wave > len(study.region.waves)).sum()) if self.budget else 0
         wanted = size - int(study.region.contains(study.runs.input_array).sum()) // replicates
-        most_waves = self.waves or (100 if self.budget else 10)
+        most_waves = self.waves or (100 if self.budget else MOST_WAVES)
         for _ in range(most_waves):
             if self.budget is not None:
                 wanted = min(wanted, (self.budget - spent) // replicates)
@@ -132,7 +139,8 @@ class HistoryMatch(Analysis):
                 study = study.simulate(new_inputs(study, wanted, replicates))
                 spent += wanted * replicates
             with study.kept_on_error():
-                study, wanted = self._wave(study), size
+                study = self._wave(study)
+            wanted = self.size(study)
             if reason := self._reason_to_stop(study, spent + replicates):
                 break
         else:
@@ -140,7 +148,11 @@ class HistoryMatch(Analysis):
                 f"it reached its limit of {most_waves} waves while emulator error still mattered"
             )
         study = note_unreachable(study, self._whole_wave(study))
-        return study.noting(f"The match stopped because {reason}.", stopped=reason)
+        return study.noting(
+            f"The match stopped because {reason}.",
+            stopped=reason,
+            settled=reason in (_DIRECT, _PRECISE),
+        )
 
     def _reopened(self, study: Study) -> Study:
         """The study, with any earlier wave that was bolder than this match judged again."""
@@ -196,9 +208,9 @@ class HistoryMatch(Analysis):
         if not study.region.volume:
             return "no matching input was found"
         if is_direct(study, self.emulator):
-            return "the simulator was used directly, so there is no emulator error"
+            return _DIRECT
         if self._settled(study):
-            return "emulator error no longer matters"
+            return _PRECISE
         if study.simulator is None or self.budget == 0:
             return "it needs more runs, which it cannot make itself"
         if self.budget is not None and needed > self.budget:

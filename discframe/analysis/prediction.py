@@ -15,9 +15,9 @@ from discframe.core.predictor import DirectPredictor, Predictor
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
-from discframe.core.study import Study
 from discframe.emulators.bayes_linear import BayesLinearEmulator
 from discframe.emulators.stochastic import StochasticEmulator
+from discframe.study.record import Study
 
 MOST_TRAINING_RUNS = 2000
 """With more runs than this, emulators learn from those nearest to the region."""

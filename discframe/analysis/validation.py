@@ -12,9 +12,9 @@ from discframe.core.emulator import FittedEmulator, Uninformed
 from discframe.core.errors import InputError, listing
 from discframe.core.region import Region
 from discframe.core.runs import Runs
-from discframe.core.study import Study
 from discframe.core.wave import Wave
 from discframe.emulators.diagnostics import Diagnostics, diagnose, repair
+from discframe.study.record import Study
 
 _LEAST_LOCAL_RUNS = 10
 

@@ -17,9 +17,9 @@ from discframe.core.errors import InputError, listing
 from discframe.core.observations import Observations
 from discframe.core.region import Region
 from discframe.core.runs import Runs
-from discframe.core.study import Study
 from discframe.report import match_summary, study_report
 from discframe.report.words import counted, percent
+from discframe.study.record import Study
 from discframe.tables.writing import write_table
 
 logger = logging.getLogger(__name__)

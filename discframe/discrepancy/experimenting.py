@@ -11,9 +11,9 @@ from discframe.core.layout import Layout
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
-from discframe.core.study import Study, commonest_failure
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.internal import InternalDiscrepancy
+from discframe.study.record import Study, commonest_failure
 
 TOGETHER = "all sources"
 """The name in ``Study.experiments`` of the runs that perturb every source at once."""
@@ -60,11 +60,7 @@ def perturb(
             made = simulator.run(
                 inputs.repeat(draws, axis=0), changes, seed=study.seed, earlier=known
             )
-        experiments[key] = (
-            Runs.join([experiments[key], experiments[key].lacking(made)])
-            if key in experiments
-            else made
-        )
+        experiments[key] = experiments[key].plus(made) if key in experiments else made
     if experiments[name].failed.all():
         raise SimulatorError(
             f"Every run that perturbs {source.label} failed. {commonest_failure(experiments[name])}"

@@ -13,11 +13,11 @@ from discframe.core.forecast import PooledForecast
 from discframe.core.moments import Moments
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
-from discframe.core.study import Study
 from discframe.discrepancy.experimenting import sources
 from discframe.discrepancy.external import ExternalDiscrepancy
 from discframe.examples import predator_prey
 from discframe.examples.predator_prey import PEAKS, TRUE_INPUT, World, peak_names
+from discframe.study.record import Study
 
 CAUTIOUS = ExternalDiscrepancy(relative_sd=0.15)
 EXTERNAL = ExternalDiscrepancy(relative_sd=0.02)

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from discframe.core.errors import InputError, require_count
 from discframe.core.forecast import PooledForecast
-from discframe.core.study import Study
 from discframe.core.wave import Wave
+from discframe.study.record import Study
 
 Kind = TypeVar("Kind")
 

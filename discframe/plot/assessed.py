@@ -6,11 +6,11 @@ from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
-from discframe.core.study import Study
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import experiment_of
 from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.plot.arguments import require_study
+from discframe.study.record import Study
 
 
 def experiment_in(study: Study) -> Experiment:

@@ -7,12 +7,12 @@ from matplotlib.patches import Patch
 from discframe.core.arrays import Array, Index, Mask
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
-from discframe.core.study import Study
 from discframe.plot import marks
 from discframe.plot.arguments import forecast_of
 from discframe.plot.panel import Panel
 from discframe.plot.panels import Panels
 from discframe.plot.style import BLUE, PROBABILITY, REACH
+from discframe.study.record import Study
 
 _SHADE = 0.25
 

@@ -14,7 +14,6 @@ from discframe.core.errors import InputError
 from discframe.core.layout import Outputs
 from discframe.core.region import Region
 from discframe.core.runs import Runs
-from discframe.core.study import Study
 from discframe.emulators.diagnostics import Diagnostics
 from discframe.plot import targets
 from discframe.plot.arguments import wave_of
@@ -30,6 +29,7 @@ from discframe.plot.style import (
     output_label,
     plain,
 )
+from discframe.study.record import Study
 
 MOST_OUTPUTS = 12
 MOST_RUNS = 500

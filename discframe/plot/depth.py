@@ -17,12 +17,12 @@ from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import listing, require_count
 from discframe.core.implausibility import GUARD
 from discframe.core.region import Region
-from discframe.core.study import Study
 from discframe.plot.arguments import waves_of
 from discframe.plot.projection import Projection, uniform_points, window
 from discframe.plot.ranges import choose_inputs, scale
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import GREEN, STAR
+from discframe.study.record import Study
 
 _LEVELS = np.array([0, 1 / 3, 2 / 3, 1, 1.5, 3, 10, 100])  # in cutoffs
 _COLOURS = ("#08467F", "#2F7FBC", "#86BCDD", "#FEE8C0", "#FDC27E", "#F0904A", "#C95B27", "#7F3312")

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.layout import Layout, Outputs
-from discframe.core.study import Study
 from discframe.discrepancy.experimenting import TOGETHER, sources
 from discframe.plot import marks
 from discframe.plot.arguments import labelled
 from discframe.plot.assessed import experiment_in, measured_sd, reality, total_sd
 from discframe.plot.panels import Panels
 from discframe.plot.style import BLUE, DISTINCT, GREY, INK, ORANGE, opacity
+from discframe.study.record import Study
 
 _DASHES = ("solid", "dashdot", (0, (5, 1, 1, 1, 1, 1)))
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from discframe.core.errors import InputError
 from discframe.core.runs import Runs
-from discframe.core.study import Study
 from discframe.plot.arguments import labelled
 from discframe.plot.style import stage_colours
+from discframe.study.record import Study
 
 RunsLike = Study | Runs | Mapping[str, Runs]
 By = Literal["ruled out", "made"]

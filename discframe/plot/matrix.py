@@ -10,11 +10,11 @@ from discframe.core.arrays import Index
 from discframe.core.errors import require_count
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
-from discframe.core.study import Study
 from discframe.plot.assessed import experiment_in
 from discframe.plot.panels import CHOOSE
 from discframe.plot.sheet import Sheet
 from discframe.plot.style import GREY, INK, plain
+from discframe.study.record import Study
 
 MOST_OUTPUTS = 600
 

@@ -11,11 +11,11 @@ from matplotlib.patches import Patch
 from discframe.core.arrays import Array, Mask
 from discframe.core.region import Region
 from discframe.core.seeds import generator
-from discframe.core.study import Study
 from discframe.core.wave import Wave
 from discframe.plot.arguments import waves_of
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import BLUE, GREY, SKY, plain
+from discframe.study.record import Study
 
 MOST_OUTPUTS = 20
 MOST_WAVES = 10

@@ -7,12 +7,12 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from discframe.core.errors import InputError
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
-from discframe.core.study import Study
 from discframe.plot import marks
 from discframe.plot.groups import By, RunsLike, grouped
 from discframe.plot.panel import Panel
 from discframe.plot.panels import Panels
 from discframe.plot.style import opacity
+from discframe.study.record import Study
 
 
 def outputs(

@@ -16,13 +16,13 @@ from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.space import ParameterSpace, Points
-from discframe.core.study import Study
 from discframe.core.wave import Wave
 from discframe.plot import targets
 from discframe.plot.arguments import wave_of
 from discframe.plot.ranges import best_inputs, named_inputs, scale
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import BLUE, INK, PROBABILITY, REACH, RED, STAR, output_label, plain
+from discframe.study.record import Study
 
 MOST_OUTPUTS = 6
 

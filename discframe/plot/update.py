@@ -12,7 +12,6 @@ from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
 from discframe.core.measured import Values
 from discframe.core.observations import Observations
-from discframe.core.study import Study
 from discframe.core.update import adjust
 from discframe.plot import marks
 from discframe.plot.arguments import forecast_of, labelled
@@ -20,6 +19,7 @@ from discframe.plot.assessed import experiment_in, reality, simulated
 from discframe.plot.pairs import TRUTH, PairPanel, Pairs, as_truth, choose_pairs, ends
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import BLUE, GREY, INK, ORANGE, opacity, plain
+from discframe.study.record import Study
 
 MOST_ELLIPSES = 100
 

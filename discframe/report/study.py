@@ -6,12 +6,12 @@ from matplotlib.figure import Figure
 
 from discframe import plot
 from discframe.core.errors import InputError
-from discframe.core.study import Study
 from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
 from discframe.report.summary import Summary, match_summary
 from discframe.report.words import counted, series
+from discframe.study.record import Study
 
 _DPI = 150  # sharp on a screen, in half the time of a figure for print
 

@@ -7,11 +7,11 @@ import numpy as np
 from discframe.core.arrays import divide
 from discframe.core.errors import listing
 from discframe.core.forecast import PooledForecast
-from discframe.core.study import Study, commonest_failure
 from discframe.plot.assessed import experiment_in, measured_sd, simulated
 from discframe.report.page import Finding
 from discframe.report.summary import Summary
 from discframe.report.words import counted, figure, percent
+from discframe.study.record import Study, commonest_failure
 
 _LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low
 _MOST_LOST = 0.1

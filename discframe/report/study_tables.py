@@ -3,11 +3,11 @@
 import numpy as np
 
 from discframe.core.forecast import PooledForecast
-from discframe.core.study import Study
 from discframe.plot.style import REACH
 from discframe.report.page import Table
 from discframe.report.summary import Summary
 from discframe.report.words import figure, percent
+from discframe.study.record import Study
 
 MOST_ROWS = 50
 

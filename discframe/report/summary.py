@@ -9,8 +9,8 @@ from discframe.core.conflict import Conflict
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError
 from discframe.core.region import Region
-from discframe.core.study import Study
 from discframe.core.wave import Wave
+from discframe.study.record import Study
 
 Summary = dict[str, Any]
 
@@ -62,7 +62,7 @@ def _more_runs(study: Study) -> tuple[bool, str]:
         return False, "No matching input was found, so there is nowhere to make them."
     if not isinstance(study.region.waves[-1].predictor, FittedEmulator):
         return False, "The simulator was used directly, so there is no emulator error."
-    if "no longer matters" in study.results.get("stopped", ""):
+    if study.results.get("settled"):
         return False, "Emulator error no longer matters: more runs would rule out little more."
     return True, "Emulator error still matters: runs inside the region would rule out more of it."
 

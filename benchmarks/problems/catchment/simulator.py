@@ -1,7 +1,7 @@
 """A rainfall-runoff bucket model, full of thresholds.  simulate(X[n, 7]) -> Y[n, 8].
 
 Snow lies below a threshold temperature, the soil spills above its capacity, and a fast channel
-opens only when the groundwater passes a sill. Outputs are flows (mm) over one year of fixed weather.
+opens only when the groundwater passes a sill. Outputs are flows (mm) in a year of fixed weather.
 """
 
 import numpy as np

@@ -1,0 +1,1 @@
+"""Making runs on executors, and keeping them in a study folder."""
