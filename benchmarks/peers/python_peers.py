@@ -13,14 +13,14 @@ from timing import timed
 
 CHUNK = 2048  # points at a time; one call for all of them is slower
 NUGGET, LEAST_NUGGET = 1e-3, 1e-8
+LEAST_LENGTH = 0.1  # without it, a long step lands on a fit that is all noise, or on NaN
 
 
 def fit_scikit_learn(inputs, values):
     """scikit-learn's GaussianProcessRegressor."""
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-    # Without a least length, the first step often lands on a fit that is all noise.
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(inputs.shape[1]), (0.1, 1e5))
+    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(inputs.shape[1]), (LEAST_LENGTH, 1e5))
     kernel += kernels.WhiteKernel(NUGGET, (LEAST_NUGGET, 1))
     model = GaussianProcessRegressor(kernel).fit(inputs, values)
     return lambda points: model.predict(points, return_std=True)
@@ -55,7 +55,9 @@ def fit_gpytorch(inputs, values):
     floor = gpytorch.constraints.GreaterThan(LEAST_NUGGET)
     model = Model(x, y, gpytorch.likelihoods.GaussianLikelihood(noise_constraint=floor))
     model.mean = gpytorch.means.ConstantMean()
-    model.kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel(inputs.shape[1]))
+    least = gpytorch.constraints.GreaterThan(LEAST_LENGTH)
+    smooth = gpytorch.kernels.RBFKernel(inputs.shape[1], lengthscale_constraint=least)
+    model.kernel = gpytorch.kernels.ScaleKernel(smooth)
     model.double()
     model.likelihood.noise, model.kernel.base_kernel.lengthscale = NUGGET, 1.0
     likelihood = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
