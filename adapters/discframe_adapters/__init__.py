@@ -1,6 +1,6 @@
 """Ways to present a model to discframe as a Simulator."""
 
-from discframe_adapters.function import FunctionSimulator
-from discframe_adapters.ode import ODESimulator
+import lazy_loader
 
-__all__ = ["FunctionSimulator", "ODESimulator"]
+# The names are in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
