@@ -5,3 +5,4 @@ from .program.outputs import OutputFile as OutputFile
 from .program.simulator import SubprocessSimulator as SubprocessSimulator
 from .registry import adapter_names as adapter_names
 from .registry import load_adapter as load_adapter
+from .umbridge import UMBridgeSimulator as UMBridgeSimulator

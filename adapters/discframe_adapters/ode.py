@@ -55,6 +55,7 @@ class ODESimulator(Simulator):
             brief forcing, which a step could otherwise pass over.
         intervals: Into how many equal intervals time-varying parameters and noise divide the span.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
+        version: If given, stored runs are reused for as long as this stays the same.
     """
 
     rates: Callable[..., Any]
@@ -68,6 +69,7 @@ class ODESimulator(Simulator):
     max_step: float | None = field(default=None, kw_only=True, validator=optional(positive))
     intervals: int = field(default=100, kw_only=True, validator=count(3, 10**5))
     fast: bool = field(default=True, kw_only=True)
+    version: str | None = field(default=None, kw_only=True)
     vectorised: bool = field(default=True, init=False, repr=False)
     settings: Mapping[str, Any] = field(init=False, repr=False)
     layout: Layout = field(init=False, repr=False)

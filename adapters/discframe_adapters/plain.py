@@ -1,6 +1,6 @@
 """Settings and coordinates as plain data, which a file or a request can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,17 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from discframe.core.errors import InputError
+from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 
 
 class RunFailedError(Exception):
     """One run gave no outputs. It is no DiscframeError, since those stop the batch."""
+
+
+def as_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    """One name or several."""
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def as_settings(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,6 +80,16 @@ def grids(settings: Mapping[str, Any]) -> dict[str, dict[str, list[Any]]]:
         name: {str(dim): default[dim].values.tolist() for dim in default.dims}
         for name, default in settings.items()
         if isinstance(default, xr.DataArray)
+    }
+
+
+def described(simulator: Simulator) -> dict[str, Any]:
+    """What a simulator declares, as part of its identity."""
+    return {
+        "settings": plain(simulator.settings, simulator.settings),
+        "grids": grids(simulator.settings),
+        "coords": {dim: list(map(str, np.ravel(each))) for dim, each in simulator.coords.items()},
+        "stochastic": simulator.stochastic,
     }
 
 

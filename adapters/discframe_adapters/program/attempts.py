@@ -41,8 +41,11 @@ class Attempt:
     @classmethod
     def finished(cls, root: Path, key: str) -> list[Self]:
         """The attempts in which the program ended with status 0."""
-        markers = (root / key[:2] / key).glob(f"*/{_FINISHED}")
-        return [cls(marker.parent) for marker in sorted(markers)]
+        try:
+            folders = sorted((root / key[:2] / key).iterdir())
+        except FileNotFoundError:
+            return []
+        return [cls(folder) for folder in folders if (folder / _FINISHED).exists()]
 
     def finish(self, untouched: list[str]) -> None:
         """Write the completion marker, which lists the files that the program did not write."""
@@ -74,10 +77,10 @@ class Attempt:
             self.folder.parent.parent.rmdir()
 
     def explain(self, cause: str) -> str:
-        """A failure's cause, its folder, and the program's last words."""
+        """A failure's cause, and below it, its folder and the program's last words."""
         log = STDERR if self._tail(STDERR) else STDOUT
         ending = f"\n{log} ends:\n{tail}" if (tail := self._tail(log)) else ""
-        return f"{cause.removesuffix('.')}. See {self.folder}{ending}"
+        return f"{cause.removesuffix('.')}.\nSee {self.folder}{ending}"
 
     def require_space(self, cause: str) -> None:
         """Raise OSError if the disk is full, or the failed program said that it was."""
@@ -95,3 +98,10 @@ class Attempt:
             text = file.read().decode(errors="replace").replace("\0", "")
             return "\n".join([line for line in text.splitlines() if line.strip()][-_TAIL_LINES:])
         return ""
+
+
+def tidy(record: Path) -> None:
+    """Remove the last file of a temporary root, and the root unless it holds failed runs."""
+    with suppress(OSError):
+        record.unlink(missing_ok=True)
+        record.parent.rmdir()

@@ -1,6 +1,7 @@
 """The user's files: where they go in a run's folder, and digests of what they hold."""
 
 import json
+import shutil
 from collections.abc import Iterable, Mapping
 from hashlib import file_digest, sha256
 from os import PathLike, fspath, walk
@@ -45,7 +46,18 @@ def read_text(path: Path) -> str:
 def write_text(path: Path, text: str) -> None:
     """Write a file, and make its folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # a copy that it replaces may be read-only
     path.write_bytes(text.encode(errors="surrogateescape"))
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder. shutil.copytree would hide the number of a full disk's error."""
+    if source.is_dir():
+        target.mkdir(exist_ok=True)
+        for part in source.iterdir():
+            copy(part, target / part.name)
+    elif source.is_file():
+        shutil.copy2(source, target)
 
 
 def stamps(root: Path, *, follow: bool = True) -> dict[str, tuple[int, int]]:

@@ -55,7 +55,7 @@ def read_file(path: Path, output: OutputFile, dims: Collection[str]) -> Mapping[
     else:
         found = _json(text) if output.format == "json" else _text(text, output)
     # In JSON and text, a lone time is more likely a result than the labels of a series.
-    index = output.index or [name for name in dict.fromkeys(labels) if np.ndim(found.get(name))]
+    index = output.index or [name for name in dict.fromkeys(labels) if np.ndim(found.get(name, 0))]
     wanted = _chosen(found, [*index, *output.names] if output.names else [*index, *found], output)
     if output.format == "csv" and index:
         return pd.DataFrame(wanted).set_index(list(index)).to_xarray()

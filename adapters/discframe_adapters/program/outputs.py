@@ -9,6 +9,7 @@ from typing import Any
 from attrs import field, fields_dict, frozen
 
 from discframe.core.errors import InputError, one_of, unknown
+from discframe_adapters.plain import as_names
 from discframe_adapters.program.files import File, inside
 from discframe_adapters.program.process import STDOUT
 
@@ -17,10 +18,6 @@ _FORMATS = {".json": "json", ".nc": "netcdf", ".nc4": "netcdf", ".cdf": "netcdf"
 
 def _file(name: File) -> str:
     return STDOUT if name == "stdout" else inside(name)
-
-
-def _names(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 @frozen
@@ -41,9 +38,9 @@ class OutputFile:
     """
 
     file: str = field(converter=_file)
-    names: tuple[str, ...] = field(default=(), converter=_names, kw_only=True)
-    index: tuple[str, ...] = field(default=(), converter=_names, kw_only=True)
-    header: tuple[str, ...] = field(default=(), converter=_names, kw_only=True)
+    names: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
+    index: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
+    header: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
     patterns: Mapping[str, str] = field(factory=dict, kw_only=True)
     format: str = field(validator=one_of("csv", "netcdf", "json", "text"), kw_only=True)
     final_newline: bool = field(default=True, kw_only=True)

@@ -1,7 +1,6 @@
 """Everything that decides what a run does, apart from its values."""
 
 import json
-import shutil
 from collections.abc import Collection, Mapping
 from itertools import permutations
 from pathlib import Path
@@ -11,7 +10,7 @@ from attrs import field, frozen
 
 from discframe.core.errors import InputError, SimulatorError, listing
 from discframe_adapters.program.command import Command
-from discframe_adapters.program.files import contents, digest, stamps, write_text
+from discframe_adapters.program.files import contents, copy, digest, stamps, write_text
 from discframe_adapters.program.namelists import Namelist
 from discframe_adapters.program.templates import Template
 
@@ -106,10 +105,7 @@ class Recipe:
             if name in self.links:
                 target.symlink_to(source)
             else:
-                # File by file, since copytree hides the number of an error such as a full disk.
-                for part in stamps(source):
-                    (target / part).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(source / part, target / part)
+                copy(source, target)
         for name, text in self.texts.items():
             write_text(folder / name, text.fill(values, self.grids))
         if self.json_file:

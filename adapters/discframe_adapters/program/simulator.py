@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 from uuid import uuid4
+from weakref import finalize
 
 import numpy as np
 import xarray as xr
@@ -21,10 +22,11 @@ from discframe_adapters.plain import (
     as_coords,
     as_settings,
     check_names,
+    described,
     grids,
     plain,
 )
-from discframe_adapters.program.attempts import FULL, Attempt
+from discframe_adapters.program.attempts import FULL, Attempt, tidy
 from discframe_adapters.program.command import Command
 from discframe_adapters.program.files import File, Files, digest, inside, placed, read_text, stamps
 from discframe_adapters.program.namelists import Namelist
@@ -115,6 +117,8 @@ class SubprocessSimulator(Simulator):
         reading = digest([self._description(), self.version, self.parser and token])
         record = self._root / f".sizes-{reading}.json"
         object.__setattr__(self, "_reader", Reader(self.outputs, self.parser, self.coords, record))
+        if self.folder is None:
+            finalize(self, tidy, record)
 
     def _prepare(self, base: Path) -> Recipe:
         templates = placed("template", self.templates, base, ".jinja")
@@ -153,13 +157,8 @@ class SubprocessSimulator(Simulator):
         return {**self._description(), "parser": self.parser}
 
     def _description(self) -> dict[str, Any]:
-        return {
-            "recipe": self._recipe.fingerprint(),
-            "settings": plain(self.settings, self.settings),
-            "outputs": [asdict(output) for output in self.outputs],
-            "coords": {dim: list(map(str, labels)) for dim, labels in self.coords.items()},
-            "stochastic": self.stochastic,
-        }
+        outputs = [asdict(output) for output in self.outputs]
+        return {**described(self), "recipe": self._recipe.fingerprint(), "outputs": outputs}
 
     def _values(
         self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int
@@ -202,10 +201,14 @@ class SubprocessSimulator(Simulator):
             attempt = Attempt.fresh(self._root, key)
             try:
                 self._execute(attempt, values)
-                return self._read(attempt)
+                outputs = self._read(attempt)
             except RunFailedError as error:
                 attempt.require_space(str(error))
                 failure = error
+            else:
+                if not self._keeps:
+                    attempt.remove()
+                return outputs
         tries = f", on the last of {self.retries + 1} attempts" * bool(self.retries)
         raise RunFailedError(
             attempt.explain(f"{str(failure).removesuffix('.')}{tries}")
@@ -224,8 +227,10 @@ class SubprocessSimulator(Simulator):
 
     def _read(self, attempt: Attempt) -> xr.Dataset:
         outputs = self._reader.read(attempt.folder, attempt.untouched())
-        if self.folder is None or self.keep == "failed":
-            attempt.remove()
-        else:
+        if self._keeps:
             attempt.trust()
         return outputs
+
+    @property
+    def _keeps(self) -> bool:
+        return self.folder is not None and self.keep == "all"
