@@ -1,6 +1,7 @@
 from . import examples as examples
 from . import plot as plot
 from . import report as report
+from . import running as running
 from . import tables as tables
 from .analysis.assessment import DiscrepancyAssessment as DiscrepancyAssessment
 from .analysis.forecast import Forecast as Forecast
@@ -27,6 +28,7 @@ from .core.errors import EmptyRegionError as EmptyRegionError
 from .core.errors import FitError as FitError
 from .core.errors import InputError as InputError
 from .core.errors import SimulatorError as SimulatorError
+from .core.errors import StoreError as StoreError
 from .core.forecast import PooledForecast as PooledForecast
 from .core.forecast import score_forecast as score_forecast
 from .core.layout import Layout as Layout

@@ -32,4 +32,4 @@ def test_every_public_name_is_in_the_reference():
         *discframe.tables.__all__,
         *discframe_adapters.__all__,
     }
-    assert public - listed == {"examples", "plot", "report", "tables"}
+    assert public - listed == {"examples", "plot", "report", "running", "tables"}

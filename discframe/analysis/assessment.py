@@ -11,6 +11,7 @@ from attrs.converters import optional
 from discframe.analysis.prediction import (
     check_discrepancy,
     count_or_points,
+    new_inputs,
     predictor_for,
     usual_runs,
 )
@@ -29,7 +30,6 @@ from discframe.core.errors import (
 from discframe.core.perturbation import Perturbation
 from discframe.core.region import Region
 from discframe.core.runs import Runs
-from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import (
@@ -109,6 +109,19 @@ class DiscrepancyAssessment(Analysis):
         if study.observations is not None and study.layout is not None:
             check_discrepancy(self.external, study, study.layout.select(study.observations.layout))
 
+    def planned_runs(self, study: Study) -> int:
+        """The runs at the first inputs. More follow only if a wave proves to have been too bold."""
+        if not self.perturbations:
+            return 0
+        given = (
+            self.inputs
+            if self.inputs is None or isinstance(self.inputs, int)
+            else len(study.space.array(self.inputs))
+        )
+        inputs = given or MOST_INPUTS
+        perturbed = inputs * self.draws + len(self._sources()) * self.draws_alone
+        return inputs + perturbed * (2 if study.runs.stochastic else 1)
+
     def apply(self, study: Study) -> Study:
         """Run the experiments, and give the study its discrepancy."""
         cautious, earlier = study.region, study.experiments
@@ -157,10 +170,7 @@ class DiscrepancyAssessment(Analysis):
         elif len(inputs) > wanted:
             inputs = inputs[spread_out(space.to_unit(inputs), wanted, inputs[:0])]
         elif len(inputs) < wanted:
-            more = region.propose(
-                wanted - len(inputs), derive_seed(study.seed, "assess"), avoid=inputs
-            )
-            inputs = np.vstack([inputs, space.array(more)])
+            inputs = np.vstack([inputs, new_inputs(study, wanted - len(inputs))])
         return inputs[np.argsort(region.implausibility(inputs).values, kind="stable")[:wanted]]
 
     def _conclude(self, study: Study, cautious: Region) -> Study:

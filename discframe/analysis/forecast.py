@@ -80,6 +80,12 @@ class Forecast(Analysis):
             raise InputError("Every output was observed, so name the outputs to forecast.")
         return everything.take(wanted), everything.take(np.union1d(wanted, observed))
 
+    def planned_runs(self, study: Study) -> int:
+        """A run at each input if the simulator is fast, or else enough to emulate the region."""
+        if not is_direct(study, self.emulator):
+            return 0 if study.simulator is None else usual_runs(study)
+        return self.inputs if isinstance(self.inputs, int) else len(study.space.array(self.inputs))
+
     def apply(self, study: Study) -> Study:
         """Give the study its forecast."""
         inputs = self._inputs(study)

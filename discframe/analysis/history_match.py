@@ -17,6 +17,8 @@ from discframe.analysis.prediction import (
 )
 from discframe.analysis.selection import informative
 from discframe.analysis.validation import cut_checked, note_unreachable, note_validation
+from discframe.core.arrays import Array, group_rows
+from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, count, instance, one_of, positive
@@ -35,8 +37,10 @@ DIRECT_RUNS = 750
 """The runs that a direct match makes by default, as in the paper."""
 
 
+_EMPTY = "no matching input was found"
 _DIRECT = "the simulator was used directly, so there is no emulator error"
 _PRECISE = "emulator error no longer matters"
+_CONFIRMING_RUNS = 5
 _SETTLED = 0.95  # the share of the region that must match for emulator error not to matter
 
 
@@ -108,14 +112,30 @@ class HistoryMatch(Analysis):
 
     def size(self, study: Study) -> int:
         """How many inputs the next wave has."""
+        return self._size(study, first=not study.region.waves)
+
+    def _size(self, study: Study, first: bool) -> int:
         if is_direct(study, self.emulator):
             return self.runs or DIRECT_RUNS
         # Small waves put more of the runs where they matter, but the first must see everything.
-        return self.runs or max((3 if study.region.waves else 5) * len(study.space), 20)
+        return self.runs or max((5 if first else 3) * len(study.space), 20)
+
+    def planned_runs(self, study: Study) -> int:
+        """The runs of every wave that it may make; it often stops sooner."""
+        if study.simulator is None:
+            return 0
+        later = 0 if is_direct(study, self.emulator) else self._most_waves - 1
+        inputs = self.size(study) + later * self._size(study, first=False)
+        runs = inputs * (self.replicates if study.runs.stochastic else 1)
+        return runs if self.budget is None else min(runs, self.budget)
+
+    @property
+    def _most_waves(self) -> int:
+        return self.waves or (100 if self.budget else MOST_WAVES)
 
     def ask(self, study: Study, count: int | None = None) -> xr.Dataset:
         """The inputs to run next, along ``point``: by default, one wave's worth."""
-        return study.space.dataset(new_inputs(study, count or self.size(study), replicates=1))
+        return study.space.dataset(new_inputs(study, count or self.size(study)))
 
     def tell(
         self, study: Study, runs: Runs | xr.Dataset | pd.DataFrame | Mapping[str, Any]
@@ -131,22 +151,22 @@ class HistoryMatch(Analysis):
         # The run that showed what the outputs are belongs to this match.
         spent = int((study.runs.wave > len(study.region.waves)).sum()) if self.budget else 0
         wanted = size - int(study.region.contains(study.runs.input_array).sum()) // replicates
-        most_waves = self.waves or (100 if self.budget else MOST_WAVES)
-        for _ in range(most_waves):
+        for _ in range(self._most_waves):
             if self.budget is not None:
                 wanted = min(wanted, (self.budget - spent) // replicates)
-            if wanted > 0 and study.simulator is not None and study.region.volume:
-                study = study.simulate(new_inputs(study, wanted, replicates))
-                spent += wanted * replicates
+            was_empty = not study.region.volume
+            if wanted > 0 and study.simulator is not None:
+                inputs = _second_look(study, wanted) if was_empty else new_inputs(study, wanted)
+                study = study.simulate(inputs.repeat(replicates, axis=0))
+                spent += len(inputs) * replicates
             with study.kept_on_error():
                 study = self._wave(study)
             wanted = self.size(study)
-            if reason := self._reason_to_stop(study, spent + replicates):
+            if reason := self._reason_to_stop(study, spent + replicates, was_empty):
                 break
         else:
-            reason = (
-                f"it reached its limit of {most_waves} waves while emulator error still mattered"
-            )
+            limit = f"emulator error still mattered at its limit of {self._most_waves} waves"
+            reason = limit if study.region.volume else _EMPTY
         study = note_unreachable(study, self._whole_wave(study))
         return study.noting(
             f"The match stopped because {reason}.",
@@ -204,22 +224,34 @@ class HistoryMatch(Analysis):
             finding = f" leaves {100 * region.volume:.3g}% of the space, and {kept_runs}."
         return note_validation(study.noting(f"Wave {len(region.waves)}{finding}"))
 
-    def _reason_to_stop(self, study: Study, needed: int) -> str | None:
+    def _reason_to_stop(self, study: Study, needed: int, was_empty: bool) -> str | None:
+        direct, unaided = (
+            is_direct(study, self.emulator),
+            study.simulator is None or self.budget == 0,
+        )
+        spent = self.budget is not None and needed > self.budget
         if not study.region.volume:
-            return "no matching input was found"
-        if is_direct(study, self.emulator):
+            # Emulators may be wrong beyond their runs, so look again before giving up.
+            return _EMPTY if direct or unaided or spent or was_empty else None
+        if direct:
             return _DIRECT
         if self._settled(study):
             return _PRECISE
-        if study.simulator is None or self.budget == 0:
+        if unaided:
             return "it needs more runs, which it cannot make itself"
-        if self.budget is not None and needed > self.budget:
-            return f"it spent its budget of {self.budget} runs while emulator error still mattered"
-        return None
+        return (
+            f"it spent its budget of {self.budget} runs while emulator error still mattered"
+            if spent
+            else None
+        )
 
     def _settled(self, study: Study) -> bool:
         """Whether more runs would remove hardly any of the region."""
         wave, inputs = study.region.waves[-1], study.region.witnesses[:1000]
+        # Only runs inside the region can confirm the emulators there, and that it does not fail.
+        confirmed = len(study.retained()) >= min(_CONFIRMING_RUNS, len(group_rows(inputs)[0]))
+        if not confirmed or wave.predictor.absent(inputs, wave.outputs).any(axis=1).mean() > 0.3:
+            return False
         if len(wave.observations) < len(self._targets(study)):
             # The targets that were not emulated must also have nothing left to say.
             whole, runs = self._whole_wave(study), study.retained()
@@ -231,3 +263,14 @@ class HistoryMatch(Analysis):
         noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
         guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
         return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)
+
+
+def _second_look(study: Study, count: int) -> Array:
+    """Inputs to test an empty region: its nearest misses, and more wherever its last wave cut."""
+    nearest, waves = study.region.witnesses, study.region.waves
+    unit = study.space.to_unit(nearest)
+    misses = nearest[[0, *spread_out(unit, min(count, _CONFIRMING_RUNS) - 1, unit[:1])]]
+    before = study.replace(region=evolve(study.region, waves=waves[:-1]))
+    if len(misses) == count or not before.region.volume:
+        return misses
+    return np.vstack([misses, new_inputs(before, count - len(misses))])

@@ -66,11 +66,29 @@ def predictor_for(study: Study, emulator: Emulator | None) -> Predictor:
     return emulator.fit(runs, lazy=True)
 
 
-def new_inputs(study: Study, count: int, replicates: int = 1) -> Array:
-    """Up to ``count`` inputs spread through the region away from its runs, each repeated."""
-    seed = derive_seed(study.seed, "design", len(study.runs))
-    proposed = study.region.propose(count, seed, avoid=study.runs.input_array)
-    return study.space.array(proposed).repeat(replicates, axis=0)
+def new_inputs(study: Study, count: int) -> Array:
+    """Up to ``count`` inputs spread through the region among its runs.
+
+    Runs in the study's folder that lie in the region come first, since they cost nothing.
+    """
+    seed, made = derive_seed(study.seed, "design", len(study.runs)), study.runs.input_array
+
+    def propose(count: int, avoid: Array) -> Array:
+        return (
+            study.space.array(study.region.propose(count, seed, avoid=avoid)) if count else made[:0]
+        )
+
+    def preferring(stored: Array) -> Array:
+        spare = group_rows(np.vstack([made, stored]))[0][len(group_rows(made)[0]) :]
+        spare = spare[study.region.contains(spare)][:count]
+        return (
+            np.vstack([spare, propose(count - len(spare), np.vstack([made, spare]))])
+            if len(spare)
+            else proposed
+        )
+
+    proposed = propose(count, made)
+    return study.runner.reconsider(proposed, preferring)
 
 
 def check_discrepancy(

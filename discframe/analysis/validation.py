@@ -10,8 +10,10 @@ from discframe.core.arrays import Index, Mask
 from discframe.core.cuts import within_all
 from discframe.core.emulator import FittedEmulator, Uninformed
 from discframe.core.errors import InputError, listing
+from discframe.core.implausibility import GUARD
 from discframe.core.region import Region
 from discframe.core.runs import Runs
+from discframe.core.seeds import generator
 from discframe.core.wave import Wave
 from discframe.emulators.diagnostics import Diagnostics, diagnose, repair
 from discframe.study.record import Study
@@ -67,19 +69,58 @@ def cut_checked(region: Region, wave: Wave, runs: Runs) -> Region:
     Runs made after a wave are a true test of it. If it fails, it gives back what it cut wrongly.
     """
     widened: list[Wave] = []
-    scope = runs.successful()
+    scope, sure = runs.successful(), _sure_matches(region, wave)
     for earlier in region.waves:
         if isinstance(fitted := earlier.predictor, FittedEmulator) and len(
             later := fitted.runs.lacking(scope)
         ):
             repaired = repair(fitted, diagnose(fitted, later, earlier.outputs))
             earlier = earlier if repaired is fitted else evolve(earlier, predictor=repaired)
+        earlier = _admitting(earlier, sure)
         widened.append(earlier)
         scope = scope.take(earlier.within(scope.input_array))
     if isinstance(fitted := wave.predictor, FittedEmulator):
         found = diagnose(fitted, outputs=wave.outputs).at(_acting_on(widened, fitted.runs))
         wave = evolve(wave, predictor=_without_flat_misses(repair(fitted, found), wave))
     return region.cut(wave, widened)
+
+
+def _sure_matches(region: Region, wave: Wave) -> Runs | None:
+    """Points about the region's edge that the new wave is sure of, with their predicted outputs.
+
+    Later runs all lie inside the region, so they alone cannot show that its edge is too tight.
+    """
+    if not (region.waves and region.volume and wave.predictor.separable):
+        return None
+    space, rng = region.space, generator(region.seed, "edge")
+    unit = space.to_unit(region.witnesses[:1000])
+    unit = unit + rng.random((len(unit), 1)) ** 2 * (rng.permutation(unit) - rng.permutation(unit))
+    inputs = space.from_unit(unit.clip(0, 1))
+    inputs = inputs[~region.contains(inputs)]
+    inputs = inputs[wave.within(inputs)]
+    predicted = wave.predictor.predict_array(inputs, wave.outputs)
+    miss, tolerance, emulator_sd = wave.misfit(inputs, predicted)
+    means = predicted.means
+    margin = np.minimum(means - wave.observations.lower, wave.observations.upper - means).clip(0)
+    sure = (np.abs(miss) + GUARD * emulator_sd <= wave.cutoff * tolerance + margin).all(axis=1)
+    return Runs(space, wave.outputs, inputs[sure], means[sure], np.full(sure.sum(), "", object))
+
+
+def _admitting(wave: Wave, sure: Runs | None) -> Wave:
+    """A wave widened for the outputs on which it cuts points that a later wave is sure of."""
+    fitted = wave.predictor
+    if (
+        not sure
+        or not isinstance(fitted, FittedEmulator)
+        or wave.outputs.labels != sure.layout.labels
+    ):
+        return wave
+    cut = wave.target_scores(wave.misfit(sure.input_array)) > 1
+    if not cut.any():
+        return wave
+    points, targets = map(np.unique, np.nonzero(cut))
+    found = diagnose(fitted, sure.take(points), wave.outputs.take(targets))
+    return evolve(wave, predictor=repair(fitted, found))
 
 
 def _acting_on(earlier: Sequence[Wave], runs: Runs) -> Index:

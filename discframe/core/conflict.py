@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 from discframe.core.arrays import Array
 from discframe.core.cuts import Cuts, worst_score
 from discframe.core.errors import listing
+from discframe.core.implausibility import GUARD
 from discframe.core.sampling import explore, narrow
 from discframe.core.wave import Wave
 
@@ -22,7 +23,8 @@ class Conflict:
         nearest: The inputs that come nearest to matching, best first, along ``point``. Where
             they can, they meet every target that is not in conflict.
         targets: The targets that cannot all be met.
-        factor: How many times greater every target's uncertainty would need to be.
+        factor: How many times greater every target's uncertainty would need to be; for an
+            interval, its half-width counts as part of that.
         extra_sd: For each target that the best input misses, the least further discrepancy sd,
             added in quadrature, that would let it match.
     """
@@ -55,7 +57,7 @@ class Conflict:
             misfit = wave.misfit(nearest[:1])
             miss, tolerance, emulator_sd = (part[0] for part in misfit)
             if wave.rule == "guarded":
-                shortfall = (wave.target_scores(misfit._replace(tolerance=np.ones(1)))[0]) ** 2
+                shortfall = ((np.abs(miss) - GUARD * emulator_sd).clip(0) / wave.cutoff) ** 2
             else:
                 shortfall = (miss / wave.cutoff) ** 2 - emulator_sd**2
             for label, variance in zip(

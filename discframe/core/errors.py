@@ -33,6 +33,10 @@ class SimulatorError(DiscframeError):
     """A simulator gave nothing that can be used."""
 
 
+class StoreError(DiscframeError):
+    """A study's folder cannot be read or written."""
+
+
 class FitError(DiscframeError):
     """An emulator cannot be fitted to one output, which will then rule nothing out."""
 

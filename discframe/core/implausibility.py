@@ -14,6 +14,8 @@ from discframe.core.update import Whitener
 GUARD = 3.0
 """How many emulator sds the guarded rule allows."""
 
+_ROUNDING = 1e-13
+
 FEW_TARGETS = 50
 """Up to this many targets, the default cutoff is the usual three."""
 
@@ -45,6 +47,7 @@ class Misfit(NamedTuple):
         miss = reality.means - reality.means.clip(
             observations.lower[targets], observations.upper[targets]
         )
+        miss[np.abs(miss) <= _ROUNDING * np.abs(reality.means)] = 0
         error = observations.moments.variances[:, targets]
         tolerance = np.sqrt((reality.variances - reality.reducible).clip(0) + error)
         # A failed run, or an output that does not exist, matches nothing.

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from attrs import evolve, field, frozen
+from scipy.spatial import KDTree
 
 from discframe.core.arrays import WORKING_VALUES, Array, Mask, chunks
 from discframe.core.conflict import Conflict
@@ -38,6 +40,17 @@ class Region:
 
     def __repr__(self) -> str:
         return f"<Region after {len(self.waves)} waves: {self.volume:.3g} of the space>"
+
+    def to_stored(self) -> tuple[object, ...]:
+        """What a study's folder keeps: the search too, which may have been long."""
+        return self.space, self.waves, self.seed, self._population
+
+    @classmethod
+    def from_stored(cls, stored: tuple[Any, ...]) -> "Region":
+        """The inverse of :meth:`to_stored`."""
+        region = cls(*stored[:-1])
+        object.__setattr__(region, "_population", stored[-1])
+        return region
 
     def cut(self, wave: Wave, widened: Sequence[Wave] | None = None) -> "Region":
         """What is left after one more wave.
@@ -145,9 +158,15 @@ class Region:
         if not self.waves and len(existing) < count / 4:
             return latin_hypercube(self.space, count, seed)
         candidates = self.space.array(self.sample(max(4 * count, 500), seed))
-        unit, inside = map(self.space.to_unit, (candidates, existing[self.contains(existing)]))
+        unit = self.space.to_unit(candidates)
         whiten = whitening(unit)
-        return self.space.dataset(candidates[representative(unit @ whiten, count, inside @ whiten)])
+        unit, others = unit @ whiten, self.space.to_unit(existing) @ whiten
+        # An emulator is exact at a run, so one that missed is a pinhole in the region. It still
+        # counts as coverage, and so nearness decides, not membership.
+        tree = KDTree(unit)
+        spacing = np.quantile(np.asarray(tree.query(unit, k=2)[0])[:, 1], 0.9)
+        among = (tree.query(others)[0] <= spacing) | self.contains(existing)
+        return self.space.dataset(candidates[representative(unit, count, others[among])])
 
     @cached_property
     def conflict(self) -> Conflict | None:

@@ -200,12 +200,20 @@ class Runs:
             first, settings=settings, stochastic=any(part.stochastic for part in parts), **changes
         )
 
+    def within(self, space: ParameterSpace) -> "Runs":
+        """The same runs in a space whose inputs have other ranges, or another order."""
+        if space is self.space:
+            return self
+        inputs = self.input_array if space.names == self.space.names else space.array(self.inputs)
+        return evolve(self, space=space, input_array=inputs)
+
     def _arranged_like(self, other: "Runs") -> "Runs":
         if self.space.names != other.space.names:
-            return evolve(
-                self, space=other.space, input_array=other.space.array(self.inputs)
-            )._arranged_like(other)
-        if self.layout is other.layout:
+            return self.within(other.space)._arranged_like(other)
+        if self.layout is other.layout or (
+            self.layout.grid.key == other.layout.grid.key
+            and np.array_equal(self.layout.cells, other.layout.cells)
+        ):
             return self
         # Runs that all failed have no outputs to place, and a derived output may be missing.
         needed = (other.layout.cells < other.simulated.grid.size) & bool(len(self.layout))
@@ -261,7 +269,8 @@ class Runs:
     @cached_property
     def _row_of_key(self) -> dict[bytes, int]:
         return {
-            key: row for row, key in enumerate(_keys(self.input_array, self.settings, self.seeds))
+            key: row
+            for row, key in enumerate(run_keys(self.input_array, self.settings, self.seeds))
         }
 
     def find(
@@ -272,14 +281,14 @@ class Runs:
         seeds = np.zeros(len(inputs), np.intp) if seeds is None else seeds
         rows = self._row_of_key
         return np.array(
-            [rows.get(key, -1) for key in _keys(inputs, settings or {}, seeds)], np.intp
+            [rows.get(key, -1) for key in run_keys(inputs, settings or {}, seeds)], np.intp
         )
 
     def lacking(self, others: "Runs") -> "Runs":
         """Those of ``others`` that are not here, or succeed where these failed, without repeats."""
         new: dict[bytes, int] = {}
         for row, key in enumerate(
-            _keys(self.space.array(others.inputs), others.settings, others.seeds)
+            run_keys(self.space.array(others.inputs), others.settings, others.seeds)
         ):
             here = self._row_of_key.get(key)
             wanted = here is None or (self.failed[here] and not others.failed[row])
@@ -297,7 +306,8 @@ class Runs:
         return Runs.join([self.take(~retried) if retried.any() else self, new])
 
 
-def _keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
+def run_keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
+    """What identifies each run of a simulator: its inputs, changed settings and seed."""
     keys = [row.tobytes() for row in np.column_stack([inputs, seeds])]
     for name, values in sorted(settings.items()):
         keys = [

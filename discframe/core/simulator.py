@@ -1,17 +1,20 @@
 """The base class of simulators."""
 
+import errno
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from attrs import evolve
 from numpy.typing import ArrayLike
 
-from discframe.core.arrays import Array, Index, chunks
+from discframe.core.arrays import Array, Index, Mask, chunks
+from discframe.core.calls import Call, Outcome, Runner
 from discframe.core.errors import DiscframeError, InputError, unknown
 from discframe.core.layout import Layout
 from discframe.core.progress import progress
@@ -82,6 +85,7 @@ class Simulator(ABC):
         *,
         seed: int = 0,
         earlier: Runs | None = None,
+        runner: Runner | None = None,
     ) -> Runs:
         """Run at each point. A run that fails is recorded, and the rest go on.
 
@@ -92,20 +96,31 @@ class Simulator(ABC):
                 up before in ``points``. So changing only the settings pairs the seeds.
             earlier: Runs of this simulator. Any asked for again is reused, and the new ones
                 must have the same outputs and gain the same derived outputs.
+            runner: Makes the calls, and may keep their runs. A study gives its own.
         """
         inputs = self.space.array(points)
         changes = self.check_settings(settings or {}, len(inputs))
         seeds = repeat_seeds(inputs, seed) if self.stochastic else np.zeros(len(inputs), np.intp)
-        if earlier is None:
-            return self._make(inputs, changes, seeds, self.layout)
-        rows = earlier.find(self.space.columns(inputs), changes, seeds)
-        new = rows < 0
-        layout = earlier.simulated if len(earlier.simulated) else self.layout
-        made = self._make(inputs[new], _take(changes, new), seeds[new], layout)
-        if made.failed.all():
-            made = evolve(made, layout=_NO_OUTPUTS, output_array=np.empty((len(made), 0)))
-        both = Runs.join([earlier.take(rows[~new]), made.derive_like(earlier)])
-        return both.take(np.argsort(np.argsort(new, kind="stable")))
+        earlier, runner = (
+            Runs.none(self.space, self.layout) if earlier is None else earlier,
+            runner or Runner(),
+        )
+        rows = (
+            earlier.find(self.space.columns(inputs), changes, seeds)
+            if len(earlier)
+            else np.full(len(inputs), -1)
+        )
+        known, new = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
+        kept, stored = runner.recall(inputs[new], _take(changes, new), seeds[new])
+        recalled, new = new[kept], new[~kept]
+        layout = earlier.simulated or self.layout or (stored and stored.layout) or None
+        made = self._make(inputs[new], _take(changes, new), seeds[new], layout, runner)
+        if not len(known) and not stored and not earlier.derived:
+            return made
+        fresh = Runs.join([stored, made] if stored else [made])
+        fresh = fresh.select(earlier.simulated) if earlier.simulated and fresh.layout else fresh
+        both = Runs.join([earlier.take(rows[known]), fresh.derive_like(earlier)])
+        return both.take(np.argsort(np.concatenate([known, recalled, new])))
 
     def check_settings(self, settings: Mapping[str, ArrayLike], count: int) -> Settings:
         """Refuse changes that this simulator would ignore, or that are not one a run."""
@@ -128,27 +143,22 @@ class Simulator(ABC):
                 )
         return checked
 
-    def _make(self, inputs: Array, changes: Settings, seeds: Index, layout: Layout | None) -> Runs:
-        errors = np.full(len(inputs), "", object)
-        values, done = _blank(len(inputs), layout), 0
+    def _make(
+        self, inputs: Array, changes: Settings, seeds: Index, layout: Layout | None, runner: Runner
+    ) -> Runs:
+        errors, done = np.full(len(inputs), "", object), np.zeros(len(inputs), bool)
+        values, failures = _blank(len(inputs), layout), 0
 
-        def finished() -> Runs:
-            outputs = layout or _NO_OUTPUTS
-            runs = Runs(
-                self.space,
-                outputs,
-                inputs,
-                values,
-                errors,
-                changes,
-                seeds,
-                stochastic=self.stochastic,
-            )
-            return runs if done == len(inputs) else runs.take(slice(done))
+        def finished(rows: slice | Mask) -> Runs:
+            own = (inputs[rows], values[rows], errors[rows], _take(changes, rows), seeds[rows])
+            return Runs(self.space, layout or _NO_OUTPUTS, *own, stochastic=self.stochastic)
 
         try:
-            with progress("Simulating", len(inputs), "run") as bar:
-                for rows, result in self._calls(inputs, changes, seeds):
+            with (
+                progress("Simulating", len(inputs), "run") as bar,
+                closing(self._outcomes(inputs, changes, seeds, runner)) as outcomes,
+            ):
+                for rows, result in outcomes:
                     if isinstance(result, str):
                         errors[rows] = result
                     else:
@@ -157,62 +167,69 @@ class Simulator(ABC):
                             values = _blank(len(inputs), layout)
                         values[rows] = result.flatten(layout)
                         errors[rows] = describe_failures(values[rows], layout)
-                    bar.update(rows.stop - done)
-                    done = rows.stop
+                    done[rows] = True
+                    runner.keep(partial(finished, rows))
+                    if failed := int((errors[rows] != "").sum()):
+                        bar.set_postfix(failed=(failures := failures + failed), refresh=False)
+                    bar.update(rows.stop - rows.start)
         except BaseException as error:
-            error.runs = finished()  # type: ignore[attr-defined]
+            error.runs = finished(done)  # type: ignore[attr-defined]
             raise
-        return finished()
+        return finished(slice(None))
 
-    def _calls(
-        self, inputs: Array, changes: Settings, seeds: Index
-    ) -> Iterator[tuple[slice, Returned | str]]:
-        """The outputs of each call in turn, or why it failed."""
+    def _outcomes(
+        self, inputs: Array, changes: Settings, seeds: Index, runner: Runner
+    ) -> Generator[tuple[slice, Outcome], None, None]:
+        """The rows of each call as it finishes, with its outputs or why it failed."""
         columns = self.space.columns(inputs)
-        for rows in chunks(len(inputs), BLOCK_SIZE if self.vectorised else 1):
-            result = self._call(columns, changes, seeds, rows)
-            if isinstance(result, str) and rows.stop - rows.start > 1:
-                # One run may have spoilt the block, so give each its own call.
-                for row in range(rows.start, rows.stop):
-                    yield (
-                        slice(row, row + 1),
-                        self._call(columns, changes, seeds, slice(row, row + 1)),
-                    )
-            else:
-                yield rows, result
 
-    def _call(
-        self, columns: Settings, changes: Settings, seeds: Index, rows: slice
-    ) -> Returned | str:
-        def pick(values: np.ndarray) -> Any:
-            # Copies, so that a simulator that writes to its arguments cannot alter the record.
-            if self.vectorised:
-                return values[rows].copy()
-            return values[rows.start].copy() if values.ndim > 1 else values[rows.start].item()
+        def call(rows: slice) -> Call:
+            seed = derive_seed(seeds[rows]) if self.vectorised else int(seeds[rows.start])
+            return Call(rows, self._pick(columns, rows), self._pick(changes, rows), seed)
 
-        inputs = {name: pick(values) for name, values in columns.items()}
-        settings = {**self.settings, **{name: pick(values) for name, values in changes.items()}}
-        seed = derive_seed(seeds[rows]) if self.vectorised else int(seeds[rows.start])
+        blocks = list(chunks(len(inputs), BLOCK_SIZE if self.vectorised else 1))
+        while blocks:
+            calls, blocks = map(call, blocks), []
+            with closing(runner.outcomes(self.call, calls)) as outcomes:
+                for (rows, *_), result in outcomes:
+                    if isinstance(result, str) and rows.stop - rows.start > 1:
+                        # One run may have spoilt the block, so give each its own call.
+                        blocks += [slice(row, row + 1) for row in range(rows.start, rows.stop)]
+                    else:
+                        yield rows, result
+
+    def _pick(self, columns: Settings, rows: slice) -> dict[str, Any]:
+        # Copies, so that a simulator that writes to its arguments cannot alter the record.
+        if self.vectorised:
+            return {name: values[rows].copy() for name, values in columns.items()}
+        row = rows.start
+        return {
+            name: values[row].copy() if values.ndim > 1 else values[row].item()
+            for name, values in columns.items()
+        }
+
+    def call(self, call: Call) -> Outcome:
+        """Make one call of :meth:`simulate`, in whichever process this is."""
         try:
-            result = self.simulate(inputs, settings, seed)
+            result = self.simulate(call.inputs, {**self.settings, **call.changes}, call.seed)
         except DiscframeError:
             raise
         except Exception as error:
-            logger.debug("The run at %s failed.", inputs, exc_info=True)
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise  # a full disk is not the run's fault, and must not be stored as its failure
+            logger.debug("The run at %s failed.", call.inputs, exc_info=True)
             return f"{type(error).__name__}: {error}"
         if result is None or (isinstance(result, float) and not np.isfinite(result)):
             return f"the simulator returned {result}"
-        batch = rows.stop - rows.start if self.vectorised else None
-        returned = Returned.read(result, self.coords, batch)
-        return (
-            "every output is NaN or infinite" if returned.empty and (batch or 1) == 1 else returned
-        )
+        count = call.rows.stop - call.rows.start
+        returned = Returned.read(result, self.coords, count if self.vectorised else None)
+        return "every output is NaN or infinite" if returned.empty and count == 1 else returned
 
 
 _NO_OUTPUTS = Layout.of(xr.Dataset())
 
 
-def _take(settings: Settings, rows: np.ndarray) -> Settings:
+def _take(settings: Settings, rows: np.ndarray | slice) -> Settings:
     return {name: values[rows] for name, values in settings.items()}
 
 

@@ -91,9 +91,27 @@ class Wave:
         prediction = prediction or self.predictor.predict_array(inputs, self.outputs)
         return self.discrepancy.apply(self.predictor.space.columns(inputs), prediction)
 
-    def target_scores(self, misfit: Misfit) -> Array:
-        """Each target's score under this wave's rule, (points, targets): it passes up to one."""
-        return (misfit.guarded() if self.rule == "guarded" else misfit.implausibility) / self.cutoff
+    def target_scores(self, misfit: Misfit, targets: Index | slice = slice(None)) -> Array:
+        """Each target's score under this wave's rule, (points, targets): it passes up to one.
+
+        For a value with an error, it is the rule's implausibility over the cutoff.
+        """
+        miss, tolerance, emulator_sd = misfit
+        if self.rule == "guarded":
+            excess, allowed = np.abs(miss) - GUARD * emulator_sd, self.cutoff * tolerance
+        else:
+            excess, allowed = np.abs(miss), self.cutoff * np.hypot(tolerance, emulator_sd)
+        scores: Array = 1 + (excess - allowed) / (allowed + self._slack[targets])
+        return np.asarray(scores.clip(0))
+
+    @cached_property
+    def _slack(self) -> Array:
+        """A scale for missing each target, so that one with no error has a slope to descend."""
+        values = self.predictor.runs.select(self.outputs).usable_array
+        spread = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
+        spread = np.where(spread > 0, spread, np.abs(self.observations.moments.means[0]) + 1e-300)
+        width = self.observations.upper - self.observations.lower
+        return np.where(np.isinf(width), 0.05 * spread, np.maximum(width / 2, 1e-12 * spread))
 
     def in_chunks(self, count: int) -> Iterator[slice]:
         """Slices of ``count`` points, each small enough to predict at once."""
@@ -163,7 +181,7 @@ class Wave:
             else:
                 prediction = self.predictor.predict_array(inputs[alive], self.outputs.take(targets))
             misfit = Misfit.of(self._reality(inputs[alive], prediction), self.observations, targets)
-            misses[alive] += (self.target_scores(misfit) > level).sum(axis=1)
+            misses[alive] += (self.target_scores(misfit, targets) > level).sum(axis=1)
             alive = alive[misses[alive] < self.nth]
         return alive
 
@@ -173,6 +191,11 @@ class Wave:
         for targets in self._groups:
             envelope = self.predictor.envelope(inputs[alive], self.outputs.take(targets))
             rough = Misfit.of(self._reality(inputs[alive], envelope), self.observations, targets)
+            rough = rough._replace(
+                miss=(
+                    np.abs(rough.miss) - max(limit / self.cutoff - 1, 0) * self._slack[targets]
+                ).clip(0)
+            )
             failed = (rough.guarded(max(limit, GUARD)) > limit).sum(axis=1)
             misses[alive] += failed
             alive = alive[misses[alive] < self.nth]
@@ -183,7 +206,15 @@ class Wave:
     @cached_property
     def _groups(self) -> list[Index]:
         """The targets in groups of doubling size, those that cut most first."""
-        cuts = self.target_scores(self.misfit(self.predictor.runs.input_array[-256:])) > 1
+        trial = self.predictor.runs.input_array[-256:]
+        if self.predictor.separable:
+            # At its own runs an emulator is exact, so shuffle them into points like any others.
+            trial = np.random.default_rng(0).permuted(
+                np.resize(trial, (256, trial.shape[1])), axis=0
+            )
+        cuts = (
+            self.misfit(trial, self.predictor.envelope(trial, self.outputs)).guarded() > self.cutoff
+        )
         order = np.array(
             list(
                 dict.fromkeys([*greedy_cover(cuts), *np.argsort(-cuts.sum(axis=0), kind="stable")])

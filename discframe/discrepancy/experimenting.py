@@ -57,9 +57,7 @@ def perturb(
         if not experiments and not held:
             _require_repeatable(study, inputs[:1])
         with study.replace(experiments=experiments).kept_on_error():
-            made = simulator.run(
-                inputs.repeat(draws, axis=0), changes, seed=study.seed, earlier=known
-            )
+            made = study.run(inputs.repeat(draws, axis=0), changes, known)
         experiments[key] = experiments[key].plus(made) if key in experiments else made
     if experiments[name].failed.all():
         raise SimulatorError(
@@ -70,9 +68,10 @@ def perturb(
 
 def _require_repeatable(study: Study, inputs: Array) -> None:
     """Repeat one run, since unannounced randomness would be measured as discrepancy."""
-    if study.simulator is None or study.simulator.stochastic:
+    # A study that is kept on disk promises never to pay twice for a run.
+    if study.simulator is None or study.simulator.stochastic or study.folder:
         return
-    again = study.simulator.run(inputs)
+    again = study.run(inputs)
     first = study.runs.take(study.runs.find(inputs)).select(study.runs.simulated).output_array
     if not again.failed[0] and not np.allclose(
         again.select(study.runs.simulated).output_array, first, 1e-6, 1e-9 * np.abs(first).max()

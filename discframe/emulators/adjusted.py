@@ -1,6 +1,7 @@
 """An emulator of form (2.2), adjusted by runs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -77,6 +78,7 @@ class Adjusted:
     def __init__(
         self, beliefs: Beliefs, points: Array, values: Array, noise: Array, repeatable: bool
     ) -> None:
+        self._arguments = beliefs, points, values, noise, repeatable
         # Every fourth run comes first, so that the leading runs stand for every wave of a design.
         self._order = np.argsort(np.arange(len(points)) % 4, kind="stable")
         points, values, noise = points[self._order], values[self._order], noise[self._order]
@@ -105,6 +107,15 @@ class Adjusted:
         # One product with these gives both the mean and h' R.
         self._from_runs = self._whiten.T @ np.column_stack([residual, -loadings])
         self._from_terms = np.column_stack([self.coefficient_mean, self.coefficient_root])
+
+    def to_stored(self) -> tuple[Any, ...]:
+        """What a study's folder keeps: far less than the factor, which is quick to find again."""
+        return self._arguments
+
+    @classmethod
+    def from_stored(cls, stored: tuple[Any, ...]) -> "Adjusted":
+        """The inverse of :meth:`to_stored`."""
+        return cls(*stored)
 
     def _scale(self, points: Array) -> Array:
         scaled = points.T[self._active]

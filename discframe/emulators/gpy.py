@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from attrs import evolve, field, fields, frozen
+from attrs import asdict, evolve, field, fields, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Index
@@ -67,6 +67,19 @@ class GPyEmulator(Emulator):
         if not lazy:
             fitted.surfaces()
         return fitted
+
+    def to_stored(self) -> dict[str, Any]:
+        """What a study's folder keeps, so that outputs not yet fitted still can be."""
+        from discframe.emulators.gpy_process import describe
+
+        return {**asdict(self, recurse=False), "kernel": describe(self.kernel)}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "GPyEmulator":
+        """The inverse of :meth:`to_stored`."""
+        from discframe.emulators.gpy_process import rebuild
+
+        return cls(**{**stored, "kernel": rebuild(stored["kernel"])})
 
     def fit_output(self, training: Training) -> Surface:
         """Fit one output, alone."""

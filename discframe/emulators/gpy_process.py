@@ -1,8 +1,9 @@
 """One Gaussian process in GPy. Importing this module imports GPy, which is slow."""
 
+import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -103,6 +104,21 @@ class Process:
         """How many parameters the kernel and the nuggets have."""
         return int(self.model.kern.size + self.model.likelihood.size)
 
+    def to_stored(self) -> tuple[Any, ...]:
+        """What a study's folder keeps, since GPy itself saves by pickle."""
+        return self.data, describe(self.model.kern), self.nuggets, self.inducing
+
+    @classmethod
+    def from_stored(cls, stored: tuple[Any, ...]) -> Any:
+        """The inverse of :meth:`to_stored`."""
+        data, kernel, nuggets, inducing = stored
+        kernel = rebuild(kernel)
+        return (
+            cls.fit(data, kernel, nuggets, inducing, 0)
+            if isinstance(kernel, GPy.kern.Kern)
+            else kernel
+        )
+
     def refit(self, data: Data, steps: int) -> "Process":
         """A fit to other data that starts from this one."""
         return self.fit(data, self.model.kern, self.nuggets, self.inducing, steps)
@@ -125,6 +141,32 @@ class Process:
         with _quietly():
             whole = self.model.predict_noiseless(both, full_cov=True)[1].reshape(len(both), -1)
         return np.asarray(whole[np.ix_(rows[: len(points)], rows[len(points) :])])
+
+
+def describe(kernel: Any) -> Any:
+    """A kernel as plain data; or as it is, if GPy cannot build it again from a description."""
+    with suppress(NotImplementedError, AttributeError, TypeError, KeyError), _quietly():
+        description = kernel.to_dict()
+        if np.allclose(rebuild(description).param_array, kernel.param_array):
+            return description
+    return kernel
+
+
+def rebuild(description: Any) -> Any:
+    """The inverse of :func:`describe`."""
+    if not isinstance(description, dict):
+        return description
+
+    def check(part: dict[str, Any]) -> None:
+        # GPy evaluates these names, so let none through but those of its own kernels.
+        if not re.fullmatch(r"GPy\.kern\.[A-Za-z]\w*", part["class"]):
+            raise InputError(f"{part['class']!r} is not a GPy kernel.")
+        for inner in part.get("parts", {}).values():
+            check(inner)
+
+    check(description)
+    with _quietly():
+        return GPy.kern.Kern.from_dict(description)
 
 
 def kernel_for(given: Any, inputs: int) -> Any:

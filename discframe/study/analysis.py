@@ -29,14 +29,23 @@ class Analysis(ABC):
             raise InputError(f"An analysis runs on a Study, not on a {type(study).__name__}.")
         with study.kept_on_error():
             self.check(study)
-            known = study.with_outputs_known()
-        with known.kept_on_error():
-            if known is not study:
-                self.check(known)
-            result = self.apply(known)
-        if not isinstance(result, Study):
-            raise InputError(f"{type(self).__name__}.apply must return the next Study.")
+        with study.runner.session() as outermost:
+            with study.kept_on_error():
+                known = study.with_outputs_known()
+            with known.kept_on_error():
+                if known is not study:
+                    self.check(known)
+                result = self.apply(known)
+            if not isinstance(result, Study):
+                raise InputError(f"{type(self).__name__}.apply must return the next Study.")
+            if outermost:
+                with result.kept_on_error():
+                    result.save()
         return result
+
+    def planned_runs(self, study: Study) -> int:
+        """The most runs that this would make if none were stored. It makes none to find out."""
+        return 0
 
 
 def _steps(steps: Iterable[Analysis]) -> tuple[Analysis, ...]:
@@ -63,6 +72,10 @@ class Pipeline(Analysis):
         """Check every step."""
         for step in self.steps:
             step.check(study)
+
+    def planned_runs(self, study: Study) -> int:
+        """The sum over the steps."""
+        return sum(step.planned_runs(study) for step in self.steps)
 
     def apply(self, study: Study) -> Study:
         """Run each step on the result of the one before."""

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,43 @@ from discframe.core.arrays import group_rows
 from discframe.core.derived import DerivedOutput
 from discframe.core.designs import sobol
 from discframe.core.discrepancy import Discrepancy
-from discframe.core.errors import DerivationError, InputError, SimulatorError, count, instance
+from discframe.core.errors import (
+    DerivationError,
+    InputError,
+    SimulatorError,
+    StoreError,
+    count,
+    instance,
+)
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
 from discframe.core.observations import Observations
 from discframe.core.region import Region
-from discframe.core.runs import Runs
+from discframe.core.runs import Runs, Settings
 from discframe.core.seeds import derive_seed
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace, Points
+from discframe.running.contents import inspect
+from discframe.running.folder import Folder
+from discframe.running.results import load_results
+from discframe.running.runner import StudyRunner
 
 logger = logging.getLogger(__name__)
 
 _MOST_TRIAL_RUNS = 64
+_STORED = (
+    "observations",
+    "seed",
+    "space",
+    "runs",
+    "derived",
+    "experiments",
+    "region",
+    "discrepancy",
+    "forecast",
+    "results",
+    "findings",
+)
 
 
 def _space(study: "Study") -> ParameterSpace | None:
@@ -41,6 +66,11 @@ class Study:
         simulator: The model; None to work only from ``runs``.
         observations: What it must match.
         seed: With the identity of each random step, decides that step.
+        folder: Where to keep every run as it finishes, and the results. Running the same
+            analysis again then resumes it, and repeats no run.
+        workers: How many local processes make the runs; by default, this one does.
+        executor: What makes them instead: any ``concurrent.futures`` executor, or a Dask client.
+        retry_failed: Whether to make again the runs in ``folder`` that failed.
         runs: The unperturbed runs, including any made elsewhere.
         space: The inputs, if there is neither a simulator nor any run yet.
         derived: Outputs to compute from each run, which may be observed and forecast.
@@ -50,6 +80,7 @@ class Study:
         forecast: The latest forecast.
         results: What else each analysis found, by name.
         findings: The same in plain words, in order.
+        runner: Made from the arguments above, and shared with the studies that follow.
     """
 
     simulator: Simulator | None = field(default=None, validator=instance(Simulator, optional=True))
@@ -57,6 +88,11 @@ class Study:
         default=None, validator=instance(Observations, optional=True)
     )
     seed: int = field(default=0, kw_only=True, validator=count(0, 2**63))
+    folder: str | PathLike[str] | None = field(default=None, kw_only=True)
+    workers: int = field(default=1, kw_only=True, validator=count(1, 1024))
+    executor: Any = field(default=None, kw_only=True)
+    retry_failed: bool = field(default=False, kw_only=True)
+    runner: StudyRunner = field(default=None, kw_only=True)
     runs: Runs = field(default=None, kw_only=True, validator=instance(Runs, optional=True))
     space: ParameterSpace = field(
         default=Factory(_space, takes_self=True),
@@ -81,16 +117,54 @@ class Study:
             if self.runs is None
             else self.runs
         )
-        if runs.space != self.space:
-            runs = evolve(runs, space=self.space, input_array=self.space.array(runs.inputs))
+        runs = runs.within(self.space)
         if self.simulator is not None and runs.stochastic != self.simulator.stochastic:
             runs = evolve(runs, stochastic=self.simulator.stochastic)
+        if self.executor is not None and (self.workers > 1 or not hasattr(self.executor, "submit")):
+            raise InputError("Give either workers, a number, or executor, an object with submit().")
+        folder = None if self.folder is None else Folder(self.folder)
+        runner = StudyRunner(self.simulator, folder, self.workers, self.executor, self.retry_failed)
+        object.__setattr__(self, "runner", self.runner if runner == self.runner else runner)
+        object.__setattr__(self, "folder", folder and folder.path)
         object.__setattr__(self, "region", self.region or Region(self.space, seed=self.seed))
         experiments = {name: each.derive(*self.derived) for name, each in self.experiments.items()}
         object.__setattr__(self, "runs", runs.derive(*self.derived))
         object.__setattr__(self, "experiments", experiments)
         if self.observations is not None and self.layout is not None:
             self.observations.locate(self.layout)
+
+    @classmethod
+    def open(cls, folder: str | PathLike[str], simulator: Simulator | None = None) -> "Study":
+        """The study in a folder, as its last analysis left it; if none finished, just its runs.
+
+        Args:
+            folder: The folder.
+            simulator: Needed only to make more runs, or to use a region that was matched directly.
+        """
+        place = Folder(folder)
+        place.require_readable()
+        if loaded := load_results(place, simulator):
+            state, made_by = loaded
+        else:
+            contents = inspect(folder)
+            if contents.runs is None:
+                raise StoreError(f"{place.path} holds no finished run yet.")
+            state, made_by = {"runs": contents.runs}, contents.fingerprint
+        study = cls(
+            simulator,
+            folder=folder,
+            **({**state, "space": simulator.space} if simulator else state),
+        )
+        if simulator is not None and made_by not in ("", study.runner.fingerprint()):
+            raise StoreError(
+                f"The study in {place.path} was made with another simulator. If this one computes "
+                f"the same, give it version={made_by!r}."
+            )
+        return study
+
+    def save(self) -> None:
+        """Write the study to its folder, as an analysis does when it ends."""
+        self.runner.save({name: getattr(self, name) for name in _STORED})
 
     def __repr__(self) -> str:
         perturbed = sum(map(len, self.experiments.values()))
@@ -128,14 +202,23 @@ class Study:
         discrepancy = self.discrepancy and self.discrepancy.derive(*outputs)
         return evolve(self, derived=(*self.derived, *outputs), discrepancy=discrepancy)
 
-    def simulate(self, points: Points) -> "Study":
-        """A copy that also holds a run at each point. Runs already made are not made again."""
+    def run(
+        self, points: Points, settings: Settings | None = None, earlier: Runs | None = None
+    ) -> Runs:
+        """As :meth:`Simulator.run`, through the study's seed, workers and folder."""
         if self.simulator is None:
             raise InputError("This study has no simulator, so it cannot make new runs.")
+        with self.runner.session():
+            return self.simulator.run(
+                points, settings, seed=self.seed, earlier=earlier, runner=self.runner
+            )
+
+    def simulate(self, points: Points) -> "Study":
+        """A copy that also holds a run at each point. Runs already made are not made again."""
         inputs = self.space.array(points)
-        inputs = inputs if self.simulator.stochastic else group_rows(inputs)[0]
+        inputs = inputs if self.runs.stochastic else group_rows(inputs)[0]
         try:
-            return self.including(self.simulator.run(inputs, seed=self.seed, earlier=self.runs))
+            return self.including(self.run(inputs, earlier=self.runs))
         except BaseException as error:
             finished = getattr(error, "runs", None)
             with (self.including(finished) if finished else self).kept_on_error():
@@ -163,7 +246,7 @@ class Study:
             )
             made: list[Runs] = []
             for trial in trials:
-                made.append(self.simulator.run(trial[None], seed=self.seed))
+                made.append(self.run(trial[None]))
                 if not made[-1].failed.all() and _can_derive(made, self.derived):
                     break
             study = self.including(Runs.join(made))
@@ -194,5 +277,9 @@ def _can_derive(trials: list[Runs], derived: Sequence[DerivedOutput]) -> bool:
 
 def commonest_failure(runs: Runs) -> str:
     """A sentence that gives the commonest cause among the failed runs."""
-    cause, _ = Counter(runs.errors[runs.failed]).most_common(1)[0]
+    cause, _ = Counter(error.partition("\n")[0] for error in runs.errors[runs.failed]).most_common(
+        1
+    )[0]
+    # Later lines differ from run to run, as a program's folder does, so give one example whole.
+    cause = next(error for error in runs.errors if error.startswith(cause) and error)
     return f"The commonest cause: {cause}"

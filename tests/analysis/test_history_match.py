@@ -8,6 +8,7 @@ from discframe import (
     HistoryMatch,
     InputError,
     Observations,
+    Parameter,
     ParameterSpace,
     Study,
     latin_hypercube,
@@ -72,7 +73,7 @@ def test_an_emulator_can_be_forced_on_a_fast_simulator(decay):
     HistoryMatch(emulator=BayesLinearEmulator()).run(
         Study(decay.simulator(fast=True), decay.observed)
     )
-    assert decay.runs == 20
+    assert decay.runs <= 60
 
 
 def test_runs_made_elsewhere_need_no_simulator(decay):
@@ -206,3 +207,34 @@ def test_one_sided_and_closed_intervals_bound_the_region():
     assert HistoryMatch().run(Study(simulator, targets)).region.volume == pytest.approx(
         0.4 * 0.5, rel=0.12
     )
+
+
+@pytest.mark.parametrize("rule", ["guarded", "standard"])
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_tiny_box_of_intervals_with_no_error_is_found(fast, rule):
+    simulator = FunctionSimulator(
+        lambda a, b, c: {"p": a, "q": b + c, "r": c}, CUBE, vectorised=True, fast=fast
+    )
+    targets = Observations.between({"p": 0.5, "q": 1.0}, {"p": 0.501, "q": 1.001, "r": 0.3}, sd=0)
+    region = HistoryMatch(rule=rule).run(Study(simulator, targets)).region
+    assert abs(region.volume - 0.3e-6) < 4 * region.volume_se < 0.3e-6
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("model", "target", "total"),
+    [(lambda s: max(s, 6 * s - 12.5), 4, 2.75), (lambda s: min(s, 2.4), 2.42, 2.8)],
+    ids=["steeper", "capped"],
+)
+def test_a_trend_is_confirmed_before_it_ends_the_match(model, target, total, seed):
+    simulator = FunctionSimulator(lambda a, b, c: model(a + b + c), CUBE)
+    study = HistoryMatch(waves=5).run(
+        Study(simulator, Observations({"output": target}, 0.03), seed=seed)
+    )
+    assert study.region.contains(dict.fromkeys("abc", total / 3))[0]
+
+
+def test_rounding_does_not_rule_out_an_exact_match():
+    space = ParameterSpace(dict.fromkeys("ab", Parameter(0, 9, integer=True)))
+    study = Study(FunctionSimulator(lambda a, b: a + b, space), Observations({"output": 7}, 0))
+    assert HistoryMatch().run(study).region.contains({"a": range(8), "b": range(7, -1, -1)}).all()

@@ -1,0 +1,284 @@
+"""A digest of a simulator, by which stale runs are known."""
+
+import dis
+import io
+import logging
+import os
+import random
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from hashlib import blake2b
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from discframe.core.simulator import Simulator
+
+# A new version of these must not make a month of runs stale.
+_STEADY = {"discframe", "discframe_adapters", "numpy", "pandas", "scipy", "xarray"}
+_OPAQUE = (logging.Logger, io.IOBase, random.Random, np.random.Generator, np.random.RandomState)
+_NO_BEARING = {"space", "fast", "layout", "version"}
+_RECORDING = {"append", "appendleft", "add", "extend", "setdefault", "update", "put", "write"}
+
+
+def fingerprint(simulator: Simulator, project: Path) -> str:
+    """Sixteen hex digits that change whenever what the simulator computes may have.
+
+    The digest follows the user's own code through the functions, classes and values that it
+    names. An installed package counts by its version. Comments and line numbers do not count,
+    and nor does anything that the code itself writes to, such as a counter or a cache.
+
+    Args:
+        simulator: The simulator. If it has a ``version``, that is used in place of all else.
+        project: Paths inside this folder count relative to it, so that it can move.
+    """
+    if simulator.version is not None:
+        return str(simulator.version)
+    digest = _Digest(project)
+    digest.add([sorted(simulator.space.names), simulator.stochastic, simulator.identity()])
+    return digest.state.hexdigest()
+
+
+class _Digest:
+    def __init__(self, project: Path) -> None:
+        self.state, self._project = blake2b(digest_size=8), project
+        self._seen: dict[int, Any] = {}
+
+    def add(self, value: Any) -> None:
+        if isinstance(value, str | Path):
+            inside = os.path.isabs(value) and Path(value).is_relative_to(self._project)  # noqa: PTH117
+            value = str(Path(value).relative_to(self._project) if inside else value)
+        if isinstance(value, np.ndarray) and value.dtype.kind != "O":
+            self.state.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
+        elif value is None or isinstance(value, str | bytes | int | float | complex | np.generic):
+            self.state.update(f"{value!r};".encode())
+        elif id(value) in self._seen:
+            self.state.update(b"again;")
+        else:
+            self._seen[id(value)] = value
+            self.state.update(f"{type(value).__name__}(".encode())
+            for part in self._parts(value):
+                self.add(part)
+            self.state.update(b")")
+            if isinstance(value, tuple | frozenset):  # Python may or may not share equal ones
+                del self._seen[id(value)]
+
+    def _parts(self, value: Any) -> Any:
+        match value:
+            case xr.DataArray():
+                return [value.variable, dict(value.coords.variables)]
+            case xr.Dataset():
+                return [dict(value.variables)]
+            case xr.Variable():
+                return [value.dims, value.values]
+            case pd.DataFrame() | pd.Series() | pd.Index():
+                return [
+                    pd.util.hash_pandas_object(value).to_numpy(),
+                    list(getattr(value, "columns", [])),
+                ]
+            case np.ndarray():
+                return value.ravel().tolist()
+            case Mapping():
+                return list(value.items())
+            case list() | tuple():
+                return value
+            case set() | frozenset():
+                return sorted(value, key=repr)
+            case partial():
+                return [value.func, value.args, value.keywords]
+            case MethodType():
+                return [value.__func__, value.__self__]
+            case property():
+                return [value.fget]
+            case cached_property():
+                return [value.func]
+            case CodeType():
+                return _instructions(value)
+            case ModuleType():
+                return [] if _is_own(value.__name__) else _installed(value.__name__)
+            case FunctionType() | type() if not _is_own(value.__module__):
+                return [value.__qualname__, *_installed(value.__module__)]
+            case FunctionType():
+                return _function(value)
+            case type():
+                members = {
+                    k: v
+                    for k, v in vars(value).items()
+                    if not k.startswith("_abc")
+                    and (not k.startswith("__") or k in ("__call__", "__init__"))
+                }
+                return [_without(members, _written(value) | _NO_BEARING), value.__bases__]
+        return _instance(value)
+
+
+def _is_own(module: str | None) -> bool:
+    """Whether a module is the user's own code, and not an installed package's."""
+    top = (module or "").partition(".")[0]
+    if top in _STEADY or top in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return not {"site-packages", "dist-packages"} & set(Path(file).parts) and not file.startswith(
+        sysconfig.get_path("purelib")
+    )
+
+
+def _installed(module: str | None) -> list[Any]:
+    top = (module or "").partition(".")[0]
+    steady = top in _STEADY or top in sys.stdlib_module_names
+    return [] if steady else [top, str(getattr(sys.modules.get(top), "__version__", ""))]
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """The code as operations and their arguments, without the docstring or any position."""
+    return [
+        (
+            each.opname,
+            each.argval
+            if each.opcode in dis.hasconst
+            else each.argrepr
+            if each.opcode in dis.hasname
+            else each.arg,
+        )
+        for each in dis.get_instructions(code)
+    ] + [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+
+
+def _all_instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _all_instructions(constant)
+
+
+def _written(owner: FunctionType | type) -> set[str]:
+    """The names that a function, or a class's methods, keep their own records in."""
+    if isinstance(owner, type):
+        methods = [
+            each
+            for base in owner.__mro__
+            for name, each in vars(base).items()
+            if isinstance(each, FunctionType) and "init" not in name and _is_own(each.__module__)
+        ]
+        counted = set()
+        for method in methods:
+            steps = list(_all_instructions(method.__code__))
+            counted |= {
+                b.argval
+                for a, b in pairwise(steps)
+                if (a.opname, b.opname) == ("COPY", "LOAD_ATTR")
+            }
+        return counted.union(*map(_written, methods))
+    steps, written = list(_all_instructions(owner.__code__)), set()
+    for step, first, second in zip(steps, steps[1:], [*steps[2:], steps[-1]], strict=False):
+        outer = step.opname in ("STORE_GLOBAL", "STORE_DEREF")
+        recorded = step.opname.startswith("LOAD") and (
+            (first.opname in ("LOAD_METHOD", "LOAD_ATTR") and first.argval in _RECORDING)
+            or (
+                first.opname.startswith("LOAD")
+                and (second.opname, second.arg) in (("STORE_SUBSCR", None), ("COPY", 2))
+            )
+        )
+        if (outer or recorded) and isinstance(step.argval, str):
+            written.add(step.argval)
+    return written
+
+
+def _without(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _function(function: FunctionType) -> list[Any]:
+    steps = list(_all_instructions(function.__code__))
+    used = {
+        step.argval: function.__globals__.get(step.argval)
+        for step in steps
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    }
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not yet assigned
+            used[name] = cell.cell_contents
+    attributes = list(
+        dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+    )
+    modules = [
+        value
+        for value in used.values()
+        if isinstance(value, ModuleType) and _is_own(value.__name__)
+    ]
+    for module in modules:  # grows, as own modules lead to others
+        for name in attributes:
+            used[f"{module.__name__}.{name}"] = value = vars(module).get(name)
+            if isinstance(value, ModuleType) and _is_own(value.__name__) and value not in modules:
+                modules.append(value)
+    imported = [_source(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
+    written = {name for name in _written(function) if _is_record(used.get(name))}
+    return [
+        function.__code__,
+        function.__defaults__,
+        function.__kwdefaults__,
+        _without(used, written),
+        imported,
+    ]
+
+
+def _is_record(value: Any) -> bool:
+    """A table of parameters is written to as well, but a module or an array is never a tally."""
+    return not isinstance(value, ModuleType | np.ndarray)
+
+
+def _source(module: str) -> bytes | None:
+    """The text of the user's own module that a function imports when it runs."""
+    top = module.partition(".")[0]
+    spec = find_spec(top) if top and top not in _STEADY | sys.stdlib_module_names else None
+    if spec is None or spec.origin is None or "site-packages" in Path(spec.origin).parts:
+        return None
+    folders = spec.submodule_search_locations
+    files = (
+        sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+        if folders
+        else [Path(spec.origin)]
+    )
+    return b"".join(file.read_bytes() for file in files)
+
+
+def _instance(value: Any) -> list[Any]:
+    kind = type(value)
+    if isinstance(value, _OPAQUE):
+        return []
+    if (
+        wrapped := getattr(value, "__wrapped__", None) or getattr(value, "__func__", None)
+    ) is not None:
+        return [wrapped]
+    if attrs.has(kind):
+        state = attrs.asdict(value, recurse=False)
+    else:
+        state = {
+            name: getattr(value, name, None)
+            for base in kind.__mro__
+            for name in getattr(base, "__slots__", ())
+        }
+        state |= getattr(value, "__dict__", {})
+    if not state:
+        # Such as a date, a slice or a compiled function: its text, unless that is an address.
+        return [
+            kind,
+            None if " at 0x" in (text := repr(value)) or isinstance(value, Iterator) else text,
+        ]
+    cached = {name for name in state if isinstance(getattr(kind, name, None), cached_property)}
+    return [
+        kind,
+        _without(
+            state,
+            cached | _written(kind) | (_NO_BEARING if isinstance(value, Simulator) else set()),
+        ),
+    ]

@@ -1,0 +1,94 @@
+"""A study's fitted emulators, region, discrepancy and results, in its folder."""
+
+import json
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from discframe.core.errors import StoreError
+from discframe.core.simulator import Simulator
+from discframe.running.codec import decode, encode
+from discframe.running.folder import Folder, read_netcdf, write_netcdf
+from discframe.running.netcdf import Names
+
+STATE = "study.nc"
+_EXPORTS = ("forecast.nc", "region.nc")
+
+
+def save_results(folder: Folder, state: dict[str, Any], fingerprint: str) -> None:
+    """Write the study's fields, and plain copies of its forecast and region, if they are new."""
+    tree, data = encode(state)
+    text = json.dumps(tree).encode()
+    provenance = {
+        "simulator": fingerprint,
+        "seed": str(state["seed"]),
+        "checksum": _checksum(text, data),
+    }
+    files = {name: export for name in _EXPORTS if (export := _export(name, state)) is not None}
+    whole = {
+        "structure": ("character", np.frombuffer(text, "u1")),
+        "arrays": ("byte", np.frombuffer(data, "u1")),
+    }
+    files[STATE] = xr.Dataset(whole, attrs={"findings": "\n".join(state["findings"])})
+    for name, contents in files.items():
+        if not _is_current(folder, folder.path / name, provenance):
+            with folder.replacing(folder.path / name) as partial:
+                write_netcdf(contents.assign_attrs(provenance), partial)
+    for name in set(_EXPORTS) - files.keys():
+        (folder.path / name).unlink(missing_ok=True)
+
+
+def _export(name: str, state: dict[str, Any]) -> xr.Dataset | None:
+    forecast, region = state["forecast"], state["region"]
+    if name == "forecast.nc":
+        return None if forecast is None else Names().portable(forecast.to_dataset())
+    if not region.waves:
+        return None
+    points = region.space.dataset(region.witnesses if region.volume else region.witnesses[:0])
+    return Names().portable(points).assign_attrs(volume=region.volume, volume_se=region.volume_se)
+
+
+def _checksum(text: bytes, data: bytes) -> str:
+    digest = blake2b(text, digest_size=16)
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def _read(file: Path) -> xr.Dataset:
+    """The file, or ValueError if it is damaged."""
+    try:
+        found = read_netcdf(file)
+        if file.name == STATE and found.attrs["checksum"] != _checksum(*_contents(found)):
+            raise ValueError("its checksum is wrong")
+    except (OSError, RuntimeError, KeyError, AttributeError) as error:
+        raise ValueError(error) from error
+    return found
+
+
+def _contents(found: xr.Dataset) -> tuple[bytes, bytes]:
+    return found["structure"].values.tobytes(), found["arrays"].values.tobytes()
+
+
+def _is_current(folder: Folder, file: Path, provenance: dict[str, str]) -> bool:
+    try:
+        return file.exists() and provenance.items() <= _read(file).attrs.items()
+    except ValueError as error:
+        folder.set_aside(file, error)
+        return False
+
+
+def load_results(folder: Folder, simulator: Simulator | None) -> tuple[dict[str, Any], str] | None:
+    """The study's fields and its simulator's fingerprint; None if no analysis has finished."""
+    if not (file := folder.path / STATE).exists():
+        return None
+    try:
+        found = _read(file)
+    except ValueError as error:
+        raise StoreError(
+            f"{file} is damaged ({error}). Run the study again to rebuild it; no run is repeated."
+        ) from None
+    text, data = _contents(found)
+    return decode(json.loads(text), data, simulator), found.attrs["simulator"]

@@ -1,0 +1,168 @@
+"""How a study makes its runs, and where it keeps them."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import blake2b
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import define, field
+
+from discframe.core.arrays import Array, Index, Mask, group_rows
+from discframe.core.calls import Call, Outcome, Outcomes, Runner
+from discframe.core.errors import StoreError, listing
+from discframe.core.runs import Runs, Settings
+from discframe.core.simulator import Simulator
+from discframe.running.contents import CURRENT, fingerprints
+from discframe.running.executors import LocalWorkers, on_executor
+from discframe.running.fingerprint import fingerprint
+from discframe.running.folder import Folder
+from discframe.running.results import save_results
+from discframe.running.store import RunStore
+
+logger = logging.getLogger(__name__)
+
+
+@define
+class StudyRunner(Runner):
+    """A study's executor and store. It holds processes and the lock only during a session.
+
+    Args:
+        simulator: What it runs.
+        folder: Where it keeps runs; None for nowhere.
+        workers: How many local processes to use; one means this process.
+        executor: What to use in their place.
+        retry_failed: Whether to make again the stored runs that failed.
+    """
+
+    simulator: Simulator | None = field(eq=id)
+    folder: Folder | None = field()
+    workers: int = field()
+    executor: Any = field(eq=id)
+    retry_failed: bool = field()
+    _busy: bool = field(default=False, init=False, eq=False)
+    _store: RunStore | None = field(default=None, init=False, eq=False)
+    _pool: LocalWorkers | None = field(default=None, init=False, eq=False)
+
+    def fingerprint(self) -> str:
+        """The simulator's fingerprint as it is now."""
+        if self.simulator is None or self.folder is None:
+            return ""
+        return fingerprint(self.simulator, self.folder.path.parent)
+
+    @contextmanager
+    def session(self) -> Iterator[bool]:
+        """Lock the folder and have workers ready. Sessions nest; the outermost one gives True."""
+        if self._busy:
+            yield False
+            return
+        with ExitStack() as stack:
+            stack.callback(self._end)
+            self._busy = True
+            if self.folder is not None:
+                stack.enter_context(self.folder.locked())
+                self._open(self.folder)
+            if self.workers > 1:
+                self._pool = LocalWorkers(self.workers)
+                stack.callback(self._pool.close)
+            yield True
+
+    def _end(self) -> None:
+        self._busy, self._pool = False, None
+
+    def _open(self, folder: Folder) -> None:
+        if self.simulator is None:
+            return
+        current, known = self.fingerprint(), fingerprints(folder)
+        if known and current not in known:
+            logger.warning(
+                "The simulator has changed, so the runs in %s are kept but not reused. If it "
+                "still computes the same, give it version= the name of their folder: %s.",
+                folder.path / "runs",
+                listing(known),
+            )
+        folder.write_text(folder.path / CURRENT, current)
+        store = self._store
+        if not (store and store.fingerprint == current and store.is_current()):
+            self._store = RunStore(folder, current, repair=True)
+
+    def outcomes(self, make: Callable[[Call], Outcome], calls: Iterable[Call]) -> Outcomes:
+        """Make the calls wherever the study was told to, and file their runs at the end."""
+        calls = iter(calls)
+        if (first := next(calls, None)) is None:
+            return
+        calls = chain([first], calls)
+        if self._store:
+            self._store.begin()
+        try:
+            if self.executor is not None:
+                yield from on_executor(self.executor, make, calls)
+            else:
+                yield from (self._pool or Runner()).outcomes(make, calls)
+        except BaseException:
+            with suppress(StoreError):  # the journal has the runs, and the first error matters more
+                self._seal()
+            raise
+        self._seal()
+
+    def _seal(self) -> None:
+        if self._store:
+            self._store.seal()
+
+    def recall(self, inputs: Array, changes: Settings, seeds: Index) -> tuple[Mask, Runs | None]:
+        """Which of these runs are stored, and those runs in order."""
+        if self._store is None or self.simulator is None:
+            return Runner.recall(self, inputs, changes, seeds)
+        return self._store.recall(
+            self.simulator.space, inputs, changes, seeds, failed=not self.retry_failed
+        )
+
+    def keep(self, finished: Callable[[], Runs]) -> None:
+        """Make finished runs safe."""
+        if self._store:
+            self._store.append(finished())
+
+    def reconsider(self, proposed: Array, instead: Callable[[Array], Array]) -> Array:
+        """The inputs to run for a proposal, preferring those that have stored runs.
+
+        The choice is recorded, so that a resumed study makes the same one.
+
+        Args:
+            proposed: The inputs that would be run if nothing were stored.
+            instead: Makes a new choice, given the inputs of all stored runs.
+        """
+        if self._store is None or self.simulator is None or not self._busy:
+            return proposed
+        file, key = (
+            self._store.path / "choices.json",
+            blake2b(proposed.tobytes(), digest_size=12).hexdigest(),
+        )
+        choices = self._choices(file)
+        if key not in choices:
+            # An input that has perturbed runs as well is worth far more, so those come first.
+            tables = sorted(self._store.files.values(), key=lambda runs: not runs.settings)
+            stored = [runs.within(self.simulator.space).successful().input_array for runs in tables]
+            chosen = instead(group_rows(np.vstack([proposed[:0], *stored]))[0])
+            choices[key] = None if np.array_equal(chosen, proposed) else chosen.tolist()
+            with self._store.folder.writing():
+                file.parent.mkdir(exist_ok=True)
+            self._store.folder.write_text(file, json.dumps(choices))
+        return proposed if choices[key] is None else np.array(choices[key])
+
+    def _choices(self, file: Path) -> dict[str, Any]:
+        assert self.folder is not None
+        try:
+            return dict(json.loads(file.read_bytes())) if file.exists() else {}
+        except ValueError as error:
+            self.folder.set_aside(file, error)
+            return {}
+
+    def save(self, state: dict[str, Any]) -> None:
+        """Write a study's results, if it has a folder."""
+        if self.folder is not None:
+            with self.session():
+                save_results(self.folder, state, self._store.fingerprint if self._store else "")
