@@ -1,5 +1,6 @@
-"""Ranges, targets, runs and points, read from tables as people save them."""
+"""Ranges, targets, observations, runs and points, read from tables as people save them."""
 
+from discframe.tables.observations import read_observations
 from discframe.tables.points import read_points
 from discframe.tables.ranges import read_ranges
 from discframe.tables.runs import read_runs, read_waves
@@ -8,6 +9,7 @@ from discframe.tables.writing import write_table
 
 __all__ = [
     "Targets",
+    "read_observations",
     "read_points",
     "read_ranges",
     "read_runs",

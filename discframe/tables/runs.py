@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from os import PathLike
+from os import PathLike, fspath
 
 import numpy as np
 import pandas as pd
 from attrs import evolve
 
 from discframe.core.arrays import group_rows
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import InputError, listing, unknown
 from discframe.core.runs import Runs
 from discframe.core.space import ParameterSpace
 from discframe.tables.joining import ID, in_waves, joined
+from discframe.tables.labels import gathered
+from discframe.tables.netcdf import is_netcdf, read_netcdf
 from discframe.tables.source import File
 from discframe.tables.table import Table
 
@@ -20,20 +22,45 @@ logger = logging.getLogger(__name__)
 
 
 def read_runs(
-    paths: File | Sequence[File], space: ParameterSpace, outputs: Iterable[str] | None = None
+    paths: File | Sequence[File],
+    space: ParameterSpace,
+    outputs: Iterable[str] | None = None,
+    *,
+    labelled: bool = False,
 ) -> Runs:
     """Read the runs of one wave.
 
     A run with no outputs has failed. One that lacks only some keeps the others.
 
     Args:
-        paths: A table with a row a run; or several with different columns, joined on ``run``.
+        paths: A table with a row a run; or several with different columns, joined on ``run``;
+            or a netCDF file whose inputs lie along one dimension.
         space: Names the inputs.
         outputs: The outputs to read; by default, every other column of numbers but ``run``.
+        labelled: Whether columns such as ``mass[time=4]`` are values of one output, ``mass``.
     """
     names = None if outputs is None else _checked(outputs, space)
     files = [paths] if isinstance(paths, str | PathLike) else paths
-    return _as_runs([joined(_tables(files, space, names), space, names)], space)[0]
+    if len(files) == 1 and is_netcdf(files[0]):
+        return _from_netcdf(files[0], space, names)
+    runs = _as_runs([joined(_tables(files, space, names), space, names)], space)[0]
+    if labelled:
+        data = runs.inputs.assign(gathered(runs.outputs))
+        runs = _forgiving(Runs.from_data(space, data, stochastic=runs.stochastic))
+    return runs
+
+
+def _from_netcdf(path: File, space: ParameterSpace, outputs: list[str] | None) -> Runs:
+    data = read_netcdf(path)
+    held = [str(name) for name in data.variables]
+    try:
+        if absent := [name for name in (*space, *(outputs or ())) if name not in held]:
+            raise InputError(unknown("variable", absent[0], held))
+        numbers = [name for name in data.data_vars if data[name].dtype.kind in "biuf"]
+        chosen = dict.fromkeys([*space, *(outputs or numbers)])
+        return _forgiving(Runs.from_data(space, data[list(chosen)]))
+    except InputError as error:
+        raise InputError(f"{fspath(path)}: {error}") from None
 
 
 def read_waves(

@@ -2,13 +2,14 @@
 
 import logging
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from discframe.core.arrays import Array, Mask
 from discframe.core.errors import InputError, listing
 from discframe.core.observations import Observations
+from discframe.tables.labels import gathered
 from discframe.tables.source import File
 from discframe.tables.table import Table
 
@@ -27,16 +28,17 @@ class Targets(NamedTuple):
     """
 
     observations: Observations
-    discrepancy: dict[str, dict[str, float]]
+    discrepancy: dict[str, dict[str, Any]]
 
 
-def read_targets(path: File) -> Targets:
+def read_targets(path: File, *, labelled: bool = False) -> Targets:
     """Read targets. An output with neither a value nor an interval is left out, with a warning.
 
     Args:
         path: A table with the column ``output``, and in each row either ``value`` and ``sd``, or
             ``lower`` and ``upper``, of which one may be empty. The columns ``discrepancy_mean``
             and ``discrepancy_sd`` are optional.
+        labelled: Whether outputs such as ``mass[time=4]`` are values of one output, ``mass``.
     """
     table = Table.read(path, _COLUMNS, ["output"])
     ends = table.columns.keys() & {"lower", "upper"}
@@ -55,8 +57,9 @@ def read_targets(path: File) -> Targets:
         gaps = listing(compress(names, ~given))
         logger.warning("%s gives no target for: %s.", table.source.path, gaps)
 
-    def by_name(values: Array, rows: Mask = given) -> dict[str, float]:
-        return dict(compress(zip(names, values.tolist(), strict=True), rows))
+    def by_name(values: Array, rows: Mask = given) -> dict[str, Any]:
+        flat = dict(compress(zip(names, values.tolist(), strict=True), rows))
+        return gathered(flat) if labelled else flat
 
     errors = by_name(np.nan_to_num(sd))
     if (measured == given).all():

@@ -30,7 +30,7 @@ def write_table(path: File, table: pd.DataFrame | xr.Dataset) -> None:
         table: The columns, such as the inputs from ``HistoryMatch.ask``.
     """
     frame = table.to_dataframe() if isinstance(table, xr.Dataset) else table
-    write_text(path, _lines(frame))
+    write_text(path, csv_lines(frame))
 
 
 def write_text(path: File, parts: Iterable[str]) -> None:
@@ -54,7 +54,8 @@ def _write(path: Path, parts: Iterable[str]) -> None:
         file.writelines(parts)
 
 
-def _lines(frame: pd.DataFrame) -> Iterator[str]:
+def csv_lines(frame: pd.DataFrame) -> Iterator[str]:
+    """The text of a table, in pieces."""
     yield ",".join(_quoted(str(name)) for name in frame.columns) + "\n"
     columns = [column.to_numpy() for _, column in frame.items()]
     for part in chunks(len(frame), max(_CELLS_AT_ONCE // len(columns), 1)):
