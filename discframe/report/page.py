@@ -31,6 +31,9 @@ class Finding:
     detail: str = ""
     caution: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.headline} {self.detail}".strip()
+
 
 @frozen
 class Table:

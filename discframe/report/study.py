@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from matplotlib.figure import Figure
 
 from discframe import plot
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, StoreError
 from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
@@ -94,6 +94,10 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
         yield Section("Discrepancy", pictures(plot.discrepancy_sources, plot.correlation))
     if not study.runs.failed.all():
         yield Section("Runs", pictures(plot.inputs, plot.outputs))
+    if failures := tables.failures(study):
+        yield Section("Failed runs", [failures])
+    if study.observations is not None:
+        yield Section("Observations", [tables.observations(study.observations)])
     if study.findings:
         yield Section("Each step", list(study.findings))
 
@@ -104,3 +108,5 @@ def _picture(draw: Callable[[Study], Figure], study: Study) -> Picture | str:
         return Picture.of(draw(study), title, caption, dpi=_DPI)
     except InputError as error:
         return f"{title} This cannot be drawn. {error}"
+    except StoreError:
+        return f"{title} This needs code that is not stored, so run the study again to draw it."

@@ -49,10 +49,10 @@ def _region(summary: Summary) -> Iterator[Finding]:
         yield Finding(headline, "Check its units.", caution=True)
     if conflict:
         return
-    detail = (
-        f"The standard error is {percent(summary['volume_se'], 2)}, and the region holds "
-        f"{summary['retained_runs']:,} of {counted(summary['runs'], 'run')}."
-    )
+    detail = f"The standard error is {percent(summary['volume_se'], 2)}"
+    if (retained := summary["retained_runs"]) is not None:
+        detail += f", and the region holds {retained:,} of {counted(summary['runs'], 'run')}"
+    detail += "."
     if summary["waves"][-1]["diagnostics"]:
         rule = summary["rule"]
         other = "standard" if rule == "guarded" else "guarded"

@@ -3,10 +3,11 @@
 import numpy as np
 
 from discframe.core.forecast import PooledForecast
+from discframe.core.observations import Observations
 from discframe.plot.style import REACH
 from discframe.report.page import Table
 from discframe.report.summary import Summary
-from discframe.report.words import figure, percent
+from discframe.report.words import counted, figure, percent
 from discframe.study.record import Study
 
 MOST_ROWS = 50
@@ -102,3 +103,29 @@ def emulators(diagnostics: Summary) -> Table:
     ]
     header = ["Output", "RMS error", "Over the output's sd", "Within 2 sd"]
     return _table("Cross-validated errors, with the worst first.", header, rows)
+
+
+def failures(study: Study) -> Table | None:
+    """Each run that failed, if any did."""
+    rows = [
+        [
+            name,
+            ", ".join(f"{n} = {figure(x)}" for n, x in zip(runs.space, inputs, strict=True)),
+            why,
+        ]
+        for name, runs in [("nothing", study.runs), *study.experiments.items()]
+        for inputs, why in zip(runs.input_array[runs.failed], runs.errors[runs.failed], strict=True)
+    ]
+    return _table("Why each run failed.", ["Perturbed", "Inputs", "Cause"], rows) if rows else None
+
+
+def observations(observed: Observations) -> Table:
+    """What the simulator had to match."""
+    sds = np.sqrt(observed.moments.variances[0])
+    columns = (observed.layout.labels, observed.lower, observed.upper, sds)
+    rows = [
+        [label, figure(lower) if lower == upper else _range(lower, upper), figure(sd)]
+        for label, lower, upper, sd in zip(*columns, strict=True)
+    ]
+    gaps = f" Left out: {counted(observed.gaps, 'gap')}." * bool(observed.gaps)
+    return _table(f"Each observation, as it was read.{gaps}", ["Output", "Value", "sd"], rows)

@@ -7,14 +7,47 @@ import numpy as np
 from discframe.analysis.validation import validate
 from discframe.core.conflict import Conflict
 from discframe.core.emulator import FittedEmulator
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, StoreError
+from discframe.core.moments import Moments
 from discframe.core.region import Region
 from discframe.core.wave import Wave
+from discframe.plot.assessed import experiment_in
 from discframe.study.record import Study
 
 Summary = dict[str, Any]
 
 _LEAST_KEPT = 10  # a count whose error is a third of itself
+
+
+def study_summary(study: Study) -> Summary:
+    """Whatever a study holds, as for :func:`match_summary`, whose figures it includes."""
+    perturbed = study.experiments.values()
+    summary = {
+        "seed": study.seed,
+        "runs": len(study.runs),
+        "failed_runs": study.runs.failed.sum(),
+        "experiment_runs": sum(map(len, perturbed)),
+        "failed_experiment_runs": sum(runs.failed.sum() for runs in perturbed),
+        **(match_summary(study) if study.region.waves else {}),
+        "discrepancy": _discrepancy(study) if study.experiments else None,
+        "forecast": None if study.forecast is None else _moments(study.forecast),
+        "steps": study.findings,
+    }
+    return dict(_plain(summary))
+
+
+def _moments(moments: Moments) -> Summary:
+    values = zip(moments.layout.labels, moments.means[0], moments.variances[0], strict=True)
+    return {label: {"mean": mean, "sd": np.sqrt(variance)} for label, mean, variance in values}
+
+
+def _discrepancy(study: Study) -> Summary:
+    """What the perturbations did at the test point."""
+    experiment = experiment_in(study)
+    found = experiment.summary
+    shifts = Moments.exact(experiment.layout, found.mean[:1]).plus(0, np.sqrt(found.variance[:1]))
+    at = experiment.perturbed.space.columns(experiment.input_array[:1])
+    return {"at": {name: values[0] for name, values in at.items()}, "internal": _moments(shifts)}
 
 
 def match_summary(study: Study) -> Summary:
@@ -32,12 +65,19 @@ def match_summary(study: Study) -> Summary:
         "reason": reason,
         "runs": len(runs),
         "failed_runs": runs.failed.sum(),
-        "retained_runs": len(study.retained()),
+        "retained_runs": _retained(study),
         "unreachable": study.results.get("unreachable", []),
         "conflict": region.conflict and _conflict(region.conflict),
         "waves": [_wave(study, number) for number in range(1, len(region.waves) + 1)],
     }
     return dict(_plain(summary))
+
+
+def _retained(study: Study) -> int | None:
+    try:
+        return len(study.retained())
+    except StoreError:  # it was matched directly, and opened without its simulator
+        return None
 
 
 def _volume(region: Region) -> Summary:
@@ -46,6 +86,8 @@ def _volume(region: Region) -> Summary:
 
 def _standard(region: Region) -> Summary:
     """The standard rule keeps part of any region, so a count can often spare a second search."""
+    if not any(isinstance(wave.predictor, FittedEmulator) for wave in region.waves):
+        return _volume(region)  # the rules differ only over emulator error
     standard = region.under("standard")
     if standard is region or not region.volume:
         return _volume(region)
@@ -64,7 +106,7 @@ def _more_runs(study: Study) -> tuple[bool, str]:
         return False, "The simulator was used directly, so there is no emulator error."
     if study.results.get("settled"):
         return False, "Emulator error no longer matters: more runs would rule out little more."
-    return True, "Emulator error still matters: runs inside the region would rule out more of it."
+    return True, "Emulator error may still matter: runs inside the region would test or shrink it."
 
 
 def _conflict(conflict: Conflict) -> Summary:

@@ -22,7 +22,7 @@ NAME = "<b>$\\y{$"
 
 
 def told(target):
-    x = np.linspace(0, 1, 8)
+    x = np.linspace(0, 1, 24)
     runs = Runs.from_data(ParameterSpace({"x": (0, 1)}), {"x": x, NAME: 2 * x})
     return HistoryMatch().tell(Study(None, Observations({NAME: target}, sd=0.1), runs=runs), runs)
 
