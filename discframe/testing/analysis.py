@@ -17,14 +17,15 @@ def check_analysis(analysis: Analysis, study: Study) -> None:
 
     Args:
         analysis: What to check.
-        study: A small study to start from, with a cheap simulator and no folder or workers.
+        study: A small study to start from, with a cheap simulator. Its folder is not touched.
 
     Raises:
         ConformanceError: With every problem found.
     """
     with checking(analysis, Analysis) as problems:
-        probe = study.simulator and Probe(study.simulator)
-        start = study.replace(simulator=probe, results=dict(study.results)).with_outputs_known()
+        probe = None if study.simulator is None else Probe(study.simulator)
+        here = study.replace(folder=None, workers=1, executor=None)
+        start = here.replace(simulator=probe, results=dict(study.results)).with_outputs_known()
         # An analysis that starts afresh can only be seen to if there is something to lose.
         start = start.replace(findings=(*start.findings, "An earlier finding."))
         before = _contents(start)
