@@ -10,7 +10,11 @@ from discframe.cli.console import findings_shown, say
 from discframe.cli.demo import demo
 from discframe.cli.design import design
 from discframe.cli.emulate import emulate
+from discframe.cli.init import init
 from discframe.cli.match import match
+from discframe.cli.report import report
+from discframe.cli.run import run
+from discframe.cli.status import status
 from discframe.core.errors import DiscframeError
 
 app = typer.Typer(
@@ -20,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, design, emulate, match):
+for _command in (demo, init, run, status, report, design, emulate, match):
     app.command()(_command)
 
 

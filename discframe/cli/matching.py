@@ -84,7 +84,7 @@ def write(
         tables["checked"] = checked = _checked(study.region, points)
         summary["checked"] = {"points": len(checked), "ruled_out": int(checked["ruled_out"].sum())}
     page = study_report(study, summary)
-    summary["findings"] = [f"{each.headline} {each.detail}".strip() for each in page.findings]
+    summary["findings"] = list(map(str, page.findings))
     summary["files"] = {kind: path.name for kind, path in results.paths.items()}
     for kind, table in tables.items():
         write_table(results.paths[kind], table)

@@ -20,4 +20,7 @@ Ranges = Annotated[
         help="The inputs: name, lower, upper; optional scale (linear, log), type (float, integer).",
     ),
 ]
+StudyFolder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The folder of study.toml, or the store inside it.")
+]
 Seed = Annotated[int, typer.Option(metavar="N", callback=_seed, help="Decides every random step.")]

@@ -86,7 +86,8 @@ def test_a_match_finds_the_known_region(run):
     assert status == 0
     found = summary()
     assert found["volume"] == pytest.approx(0.15, abs=4 * found["volume_se"])
-    assert (found["cutoff"], found["more_runs_needed"], found["conflict"]) == (3, False, None)
+    assert (found["cutoff"], found["conflict"]) == (3, None)
+    assert found["more_runs_needed"]  # too few runs lie inside the region to confirm it
     assert "of the input space is not ruled out" in out
     proposed = read("out/next.csv")
     assert (list(proposed), len(proposed)) == (["b", "a"], 7)

@@ -1,0 +1,56 @@
+"""The report and the summary that ``run`` and ``report`` write."""
+
+from pathlib import Path
+from typing import Self
+
+from attrs import evolve, frozen
+
+from discframe.cli.console import result, show
+from discframe.cli.files import write_json
+from discframe.report import Finding, Page, study_report, study_summary
+from discframe.report.summary import Summary
+from discframe.report.words import counted
+from discframe.running import Contents
+from discframe.study.record import Study
+
+
+@frozen
+class Report:
+    """A page, and the same as plain data."""
+
+    page: Page
+    summary: Summary
+
+    @classmethod
+    def of(cls, study: Study, *first: Finding, finished: bool = True) -> Self:
+        """The report on a study, with some findings put ``first``."""
+        summary = study_summary(study)
+        page = study_report(study, summary if study.region.waves else None)
+        page = evolve(page, findings=[*first, *page.findings])
+        return cls(
+            page, {"finished": finished, **summary, "findings": list(map(str, page.findings))}
+        )
+
+    @classmethod
+    def of_stored(cls, contents: Contents) -> Self:
+        """The report on a study's folder, which need not have finished."""
+        perturbed = sum(map(len, contents.perturbed))
+        held = (
+            "These results are from the last time that it finished."
+            if contents.finished
+            else f"It has stored {counted(len(contents.runs or ()), 'run')} and "
+            f"{counted(perturbed, 'perturbed run')} so far."
+        )
+        first = []
+        if contents.active or not contents.finished:
+            state = "is running now" if contents.active else "has not finished"
+            first.append(Finding(f"This study {state}.", held, caution=True))
+        return cls.of(Study.open(contents.folder), *first, finished=not first)
+
+    def write(self, folder: Path) -> None:
+        """Write both files, and show the findings."""
+        self.page.write(page := folder / "report.html")
+        write_json(summary := folder / "summary.json", self.summary)
+        result("\n".join(self.summary["findings"]))
+        show("Report", page)
+        show("Summary", summary)

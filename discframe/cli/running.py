@@ -1,0 +1,81 @@
+"""The work of ``discframe run``."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from discframe.analysis.assessment import DiscrepancyAssessment
+from discframe.cli.console import result, say
+from discframe.cli.files import STORE, command, prepare
+from discframe.cli.studyfile.cluster import Queue, Scheduler, connected, read_cluster
+from discframe.cli.studyfile.places import at
+from discframe.cli.studyfile.reading import StudyFile
+from discframe.core.errors import EmptyRegionError
+from discframe.study.analysis import Pipeline
+from discframe.study.record import Study
+
+
+class _Job(NamedTuple):
+    study: Study
+    pipeline: Pipeline
+    cluster: Scheduler | Queue | None
+
+
+@contextmanager
+def _opened(path: Path, workers: int | None) -> Iterator[_Job]:
+    """What a study file describes. Its folder is current, for paths in the user's code too."""
+    with chdir(path.parent):
+        with at(str(path)):
+            file = StudyFile.read(Path(path.name))
+            cluster = None if file.cluster is None else read_cluster(file.cluster, workers)
+            job = _Job(*file.build(), cluster)
+        yield job
+
+
+def plan(path: Path, workers: int | None) -> None:
+    """Say how many runs a study may make. Nothing is run or written."""
+    with _opened(path, workers) as (study, pipeline, _):
+        result(f"At most {pipeline.planned_runs(study):,} runs are planned.")
+        for number, step in enumerate(pipeline.steps, 1):
+            result(f"  {number}. {type(step).__name__}: {step.planned_runs(study):,}")
+        if any(isinstance(step, DiscrepancyAssessment) for step in pipeline.steps):
+            result(
+                "An assessment adds more only if an earlier wave assumed too little discrepancy."
+            )
+        if Path(STORE).is_dir():
+            say(f"Stored runs are not made again. To count them: {command('status', path.parent)}")
+
+
+def carry_out(path: Path, workers: int | None, retry_failed: bool) -> None:
+    """Run or resume a study, and report on it."""
+    with _opened(path, workers) as (study, pipeline, cluster), ExitStack() as stack:
+        prepare(Path(), "report.html", "summary.json")
+        doing = "Resuming" if Path(STORE).is_dir() else "Starting"
+        say(f"{doing} {path}, which plans up to {pipeline.planned_runs(study):,} runs in all.")
+        study = study.replace(folder=Path(STORE).absolute(), retry_failed=retry_failed)
+        if cluster is None:
+            study = study.replace(workers=workers or 1)
+        else:
+            study = study.replace(executor=stack.enter_context(connected(cluster)))
+        study = _as_far_as_possible(pipeline, study)
+        stack.close()  # the report needs no cluster
+        say("Drawing the figures.")
+
+        from discframe.cli.reporting import Report
+
+        report = Report.of(study)
+    report.write(path.parent)
+
+
+def _as_far_as_possible(pipeline: Pipeline, study: Study) -> Study:
+    """The finished study. An empty region is a result, though later steps need inputs from it."""
+    try:
+        return pipeline.run(study)
+    except EmptyRegionError as error:
+        reached: Study = error.study
+        if reached.region.volume:
+            raise
+    study = reached.noting("The remaining steps were left out, since they need matching inputs.")
+    study.save()
+    return study

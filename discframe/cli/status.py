@@ -1,0 +1,51 @@
+"""``discframe status``."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from discframe.cli.console import result
+from discframe.cli.files import command, store_in
+from discframe.cli.options import StudyFolder
+
+if TYPE_CHECKING:
+    from discframe.running import Contents
+
+
+def status(
+    folder: StudyFolder,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="List the failed runs instead, as CSV.")
+    ] = False,
+) -> None:
+    """Say how far a study has got, even while it runs. Nothing is changed."""
+    store = store_in(folder)
+
+    from discframe.running import inspect
+    from discframe.tables.writing import csv_lines
+
+    contents = inspect(store)
+    if failed:
+        result("".join(csv_lines(contents.failures)).removesuffix("\n"))
+        return
+    for label, text in _lines(contents, command("status", folder, "--failed")):
+        result(f"{label + ':':16}{text}")
+
+
+def _lines(contents: "Contents", listing: str) -> Iterator[tuple[str, str]]:
+    if contents.active:
+        yield "State", "running now"
+    else:
+        yield "State", "finished" if contents.finished else "unfinished; discframe run resumes it"
+    plain = [] if contents.runs is None else [contents.runs]
+    for label, tables in (("Runs", plain), ("Perturbed runs", contents.perturbed)):
+        failed = sum(int(runs.failed.sum()) for runs in tables)
+        yield label, f"{sum(map(len, tables)):,}, of which {failed:,} failed"
+    if len(failures := contents.failures):
+        yield "First failure", " ".join(failures["failure"].iloc[0].splitlines())
+        yield "All failures", f"{listing} lists them, and run --retry-failed makes them again"
+    if stale := sum(contents.stale.values()):
+        yield "Stale runs", f"{stale:,}, from before the simulator changed; kept, but not used"
+    for path in contents.damaged:
+        yield "Damaged", typer.format_filename(path)

@@ -1,0 +1,1 @@
+"""study.toml, whose keys are the arguments of the library's own classes."""

@@ -1,0 +1,130 @@
+"""From study.toml to a study and its pipeline. Paths start at the current directory."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from discframe.cli.studyfile.building import Distribution, call, function, instance
+from discframe.cli.studyfile.names import split_kind
+from discframe.cli.studyfile.places import at
+from discframe.core.derived import DerivedOutput
+from discframe.core.discrepancy import Discrepancy
+from discframe.core.errors import InputError, count, unknown
+from discframe.core.observations import Observations
+from discframe.core.perturbation import Perturbation
+from discframe.core.runs import Runs
+from discframe.core.simulator import Simulator
+from discframe.core.space import Parameter, ParameterSpace
+from discframe.discrepancy.external import ExternalDiscrepancy
+from discframe.study.analysis import Analysis, Pipeline
+from discframe.study.record import Study
+from discframe.tables import read_ranges, read_runs, read_targets
+from discframe_adapters import load_adapter
+
+Table = Mapping[str, Any]
+
+RUN_FOLDERS = "work"
+"""Where a program's runs keep their files and logs, unless the study file says otherwise."""
+
+
+@frozen(kw_only=True)
+class StudyFile:
+    """The top level of study.toml. A table that needs another to be built is left as it is."""
+
+    seed: int = field(default=0, validator=count(0, 2**63))
+    simulator: Table | None = None
+    ranges: str | Mapping[str, tuple[float, float] | Parameter]
+    priors: Mapping[str, Distribution] = field(factory=dict)
+    observations: Observations | None = None
+    targets: str | None = None
+    derived: Sequence[DerivedOutput] = ()
+    runs: str | Sequence[str] = ()
+    perturbations: Sequence[Perturbation] = ()
+    pipeline: Sequence[Table]
+    cluster: Table | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "StudyFile":
+        """Read a file, and refuse any top-level key or type that is wrong."""
+        try:
+            return call(cls, tomllib.loads(path.read_text("utf-8-sig")))
+        except UnicodeDecodeError:
+            raise InputError("it is not text in UTF-8. Save it as that.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"it is not valid TOML: {error}.") from None
+
+    def build(self) -> tuple[Study, Pipeline]:
+        """The study, with no folder yet, and its checked pipeline. No run is made."""
+        space = self._space()
+        simulator = self._simulator(space)
+        observations, discrepancy = self._observations()
+        study = Study(
+            simulator,
+            observations,
+            seed=self.seed,
+            space=space,
+            runs=self._runs(space),  # type: ignore[arg-type]
+            derived=tuple(self.derived),
+            discrepancy=discrepancy,
+        )
+        with at("pipeline"):
+            if not self.pipeline:
+                raise InputError('it has no steps. Add one, such as kind = "HistoryMatch".')
+            steps = [self._step(number, study) for number in range(len(self.pipeline))]
+        if self.perturbations and not any(hasattr(step, "perturbations") for step in steps):
+            raise InputError('no step uses the perturbations. Add a "DiscrepancyAssessment".')
+        return study, Pipeline(steps)
+
+    def _space(self) -> ParameterSpace:
+        with at("ranges"):
+            given = self.ranges
+            space = read_ranges(given) if isinstance(given, str) else ParameterSpace(given)
+        parameters = dict(space.parameters)
+        for name, prior in self.priors.items():
+            with at("priors"), at(name):
+                if name not in parameters:
+                    raise InputError(unknown("input", name, parameters))
+                parameters[name] = evolve(parameters[name], prior=prior)
+        return ParameterSpace(parameters)
+
+    def _simulator(self, space: ParameterSpace) -> Simulator | None:
+        if self.simulator is None:
+            if not self.runs:
+                raise InputError("a study needs a [simulator], or runs that were made elsewhere.")
+            return None
+        with at("simulator"):
+            kind, table = split_kind(self.simulator, "subprocess")
+            adapter = function(kind) if ":" in kind else load_adapter(kind)
+            defaults = {"folder": RUN_FOLDERS} if kind == "subprocess" else {}
+            made = call(adapter, table, {"space": space}, defaults)
+            if not isinstance(made, Simulator) or getattr(made, "space", None) != space:
+                raise InputError(f"{kind} must give a Simulator whose space is the ranges.")
+            return made
+
+    def _observations(self) -> tuple[Observations | None, Discrepancy | None]:
+        if self.targets is None:
+            return self.observations, None
+        if self.observations is not None:
+            raise InputError("give either targets or [observations], not both.")
+        with at("targets"):
+            observations, parts = read_targets(self.targets, labelled=True)
+            return observations, ExternalDiscrepancy(**parts) if any(parts.values()) else None
+
+    def _runs(self, space: ParameterSpace) -> Runs | None:
+        files = [self.runs] if isinstance(self.runs, str) else self.runs
+        with at("runs"):
+            parts = [read_runs(file, space, labelled=True) for file in files]
+            if not parts:
+                return None
+            runs = Runs.join(parts)
+            return runs.as_replicates() if runs.disagree() else runs
+
+    def _step(self, number: int, study: Study) -> Analysis:
+        with at(number):
+            shared = {"perturbations": self.perturbations, "external": study.discrepancy}
+            step = instance(Analysis, self.pipeline[number], **shared)  # type: ignore[type-abstract]
+            step.check(study)
+            return step
