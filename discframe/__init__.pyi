@@ -3,6 +3,7 @@ from . import plot as plot
 from . import report as report
 from . import running as running
 from . import tables as tables
+from . import testing as testing
 from .analysis.assessment import DiscrepancyAssessment as DiscrepancyAssessment
 from .analysis.forecast import Forecast as Forecast
 from .analysis.history_match import HistoryMatch as HistoryMatch

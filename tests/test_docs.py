@@ -30,6 +30,7 @@ def test_every_public_name_is_in_the_reference():
         *discframe.__all__,
         *discframe.plot.__all__,
         *discframe.tables.__all__,
+        *discframe.testing.__all__,
         *discframe_adapters.__all__,
     }
-    assert public - listed == {"examples", "plot", "report", "running", "tables"}
+    assert public - listed == {"examples", "plot", "report", "running", "tables", "testing"}

@@ -15,7 +15,8 @@ from discframe.core.cuts import Cuts, within_all, worst_score
 from discframe.core.designs import latin_hypercube, representative, whitening
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import EmptyRegionError, require_count
-from discframe.core.sampling import REJECTION_VOLUME, Population, draw, explore, narrow, widen
+from discframe.core.sampling import REJECTION_VOLUME, Population, draw, narrow, widen
+from discframe.core.scouting import explore_thoroughly
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace, Points
 from discframe.core.wave import Rule, Wave
@@ -103,7 +104,7 @@ class Region:
     @cached_property
     def _population(self) -> Population:
         cube, rng = Cuts(self.waves, self.space.from_unit), generator(self.seed, "region")
-        return self._continued(cube, rng) or explore(cube, len(self.space), rng)
+        return self._continued(cube, rng) or explore_thoroughly(cube, len(self.space), rng)
 
     def _continued(self, cube: Cuts, rng: np.random.Generator) -> Population | None:
         """The population, found more quickly from that of the region that was cut."""
@@ -141,7 +142,7 @@ class Region:
         cube, population = Cuts(self.waves, self.space.from_unit), self._population
         if prior and self.space.has_priors:
             cube = Cuts(self.waves, self.space.from_quantiles)
-            population = explore(cube, len(self.space), generator(self.seed, "prior"))
+            population = explore_thoroughly(cube, len(self.space), generator(self.seed, "prior"))
             if not population.volume:
                 raise EmptyRegionError("The priors give the region almost no probability.")
         return self.space.dataset(

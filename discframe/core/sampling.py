@@ -82,7 +82,7 @@ def widen(
     sets: LevelSets, inner: LevelSets, population: Population, rng: np.random.Generator
 ) -> Population | None:
     """Spread the population of ``inner`` over a set around it; None if that is far larger."""
-    points = _move(sets, population.points, population.points, 1.0, rng)
+    points = move(sets, population.points, population.points, 1.0, rng)
     share = inner.within(points, 1.0).mean()
     if share < 0.8:
         return None
@@ -96,7 +96,7 @@ def draw(sets: LevelSets, population: Population, count: int, rng: np.random.Gen
     """New uniform points (count, dimensions) from a set that has been explored."""
     points = population.points
     if population.volume < REJECTION_VOLUME:
-        return _move(sets, points[_offspring(len(points), count, rng)], points, 1.0, rng)
+        return move(sets, points[_offspring(len(points), count, rng)], points, 1.0, rng)
     found = [points[:0]]
     while (needed := count - sum(map(len, found))) > 0:
         batch = min(int(1.2 * needed / population.volume) + 16, 2**18)
@@ -120,7 +120,7 @@ def _descend(sets: LevelSets, points: Array, rng: np.random.Generator) -> Popula
             shares = np.bincount(ancestor[kept], minlength=founders) / len(kept)
             parents = kept[_offspring(len(kept), POPULATION, rng)]
             points, ancestor = (
-                _move(sets, points[parents], points[kept], level, rng),
+                move(sets, points[parents], points[kept], level, rng),
                 ancestor[parents],
             )
             bar.update()
@@ -147,7 +147,7 @@ def _offspring(parents: int, count: int, rng: np.random.Generator) -> Index:
     return rng.permutation(np.resize(rng.permutation(parents), count))
 
 
-def _move(
+def move(
     sets: LevelSets, points: Array, guides: Array, level: float, rng: np.random.Generator
 ) -> Array:
     """Move each point by Metropolis steps that keep it uniform on {score <= level}.

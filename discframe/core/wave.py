@@ -102,7 +102,7 @@ class Wave:
         else:
             excess, allowed = np.abs(miss), self.cutoff * np.hypot(tolerance, emulator_sd)
         scores: Array = 1 + (excess - allowed) / (allowed + self._slack[targets])
-        return np.asarray(scores.clip(0))
+        return np.maximum(scores, 0.0)
 
     @cached_property
     def _slack(self) -> Array:
@@ -111,7 +111,9 @@ class Wave:
         spread = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
         spread = np.where(spread > 0, spread, np.abs(self.observations.moments.means[0]) + 1e-300)
         width = self.observations.upper - self.observations.lower
-        return np.where(np.isinf(width), 0.05 * spread, np.maximum(width / 2, 1e-12 * spread))
+        return np.asarray(
+            np.where(np.isinf(width), spread / 20, np.maximum(width / 2, 1e-12 * spread))
+        )
 
     def in_chunks(self, count: int) -> Iterator[slice]:
         """Slices of ``count`` points, each small enough to predict at once."""

@@ -154,3 +154,17 @@ def test_a_search_continued_from_an_earlier_wave_finds_the_same_volume(widened):
         errors.append((second.volume - np.pi**2 / 2 * radius**4) / second.volume_se)
     assert abs(np.mean(errors)) < 1.2
     assert np.std(errors) < 1.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("floor", [0, 0.11], ids=["shallow part", "near miss"])
+def test_a_steep_part_is_found_beside_a_wide_basin(floor, seed):
+    def distance(points):
+        steep, wide = (np.linalg.norm(points - centre, axis=1) for centre in (0.3, 0.7))
+        shallow = np.minimum(wide, 0.1 + (wide - 0.1) / 6)
+        return np.minimum(np.where(steep < wide, steep, np.inf), shallow + floor)
+
+    region = region_of(distance, 6, 0.1, seed)
+    parts = 1 if floor else 2
+    assert abs(region.volume - parts * np.pi**3 / 6 * 0.1**6) < 4 * region.volume_se < region.volume
+    assert float((region.sample(1000)["x0"] < 0.5).mean()) == pytest.approx(1 / parts, abs=0.15)
