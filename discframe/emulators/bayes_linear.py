@@ -200,7 +200,8 @@ def _without_repeats(training: Training) -> tuple[Training, Index]:
 
 def _calibrate(found: Estimate, training: Training) -> tuple[Inflation, tuple[Array, Array]]:
     """The inflation that the variance needs out of sample, and each run's held-out moments."""
-    points, noise = found.fit.problem.points, found.fit.problem.noise
+    problem = found.fit.problem
+    points, noise = problem.points, problem.noise
     mean, error, variance, scatter = np.empty((4, len(points)))
     folds, warps = folds_of(training), []
     for fold in folds:
@@ -208,12 +209,14 @@ def _calibrate(found: Estimate, training: Training) -> tuple[Inflation, tuple[Ar
         adjusted = refit.adjusted(training.repeatable)
         warps.append(refit.warp)
         mean[fold], variance[fold] = adjusted.predict(points[fold])
-        error[fold] = warps[-1].forward(training.values[fold]) - mean[fold]
+        warped = warps[-1].forward(training.values) if problem.warped else problem.values
+        error[fold] = warped[fold] - mean[fold]
         scatter[fold] = adjusted.scatter + noise[fold]
     inflation, variance = calibrate(folds, error, variance, scatter, found.count)
     for fold, warp in zip(folds, warps, strict=True):
-        lifted = mean[fold] + warp.lift(scatter[fold]), variance[fold] - scatter[fold]
+        own = scatter[fold] - noise[fold]  # known noise is added on the output's own scale
+        lifted = mean[fold] + warp.lift(own), variance[fold] - scatter[fold]
         mean[fold], variance[fold] = warp.moments(*lifted)
-        if scatter.any():
-            variance[fold] += warp.scatter(*lifted, scatter[fold])
-    return inflation, (mean, variance)
+        if own.any():
+            variance[fold] += warp.scatter(*lifted, own)
+    return inflation, (mean, variance + training.noise)

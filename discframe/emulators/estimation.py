@@ -17,6 +17,7 @@ Transform = Literal["auto", "log", "none"]
 _MOST_STEPS = 50
 _FOLD_STEPS = 2
 _SHIFTS = 10.0 ** np.arange(-8, 1.1, 0.5)
+_NOISY_SHIFTS = 3.0 ** -np.arange(17)
 _WARP_EVIDENCE = 6.0  # twice the gain in log likelihood that a warp must bring
 _LEAST_RUNS_TO_WARP = 10
 _SMOOTH_EVIDENCE = 10.0  # likewise for the smoother correlation, whose variance is less forgiving
@@ -46,6 +47,14 @@ class Estimate:
         return ShiftedLog(self.standardise.origin, self.standardise.unit * shift)
 
     @property
+    def emulated(self) -> Array:
+        """The runs' values under :attr:`warp`."""
+        problem = self.fit.problem
+        if problem.warped:
+            return problem.warp(np.exp(self.fit.estimates[SHIFT]))[0]
+        return problem.values
+
+    @property
     def count(self) -> int:
         """How many choices were made: terms, estimates, and inputs to leave out."""
         return len(self.terms) + len(self.fit.estimates) + int((self.fit.weights == 0).sum())
@@ -61,8 +70,7 @@ class Estimate:
         beliefs = Beliefs(
             self.terms, problem.correlation, np.sqrt(fit.weights), variance, sizes[NUGGET]
         )
-        values = problem.warp(sizes[SHIFT])[0] if problem.warped else problem.values
-        return Adjusted(beliefs, problem.points, values, problem.noise, repeatable)
+        return Adjusted(beliefs, problem.points, self.emulated, problem.noise, repeatable)
 
     def without(self, held_out: Mask) -> "Estimate":
         """The same form with its estimates found again, as if some runs had not been made."""
@@ -94,33 +102,33 @@ def estimate(
     standardise: Warp
     if transform == "log":
         standardise = ShiftedLog.plain(values)
-        noise = noise / values**2
+        standardised = standardise.tangent(values, noise)
     else:
         standardise = Linear(values.min(), np.ptp(values) or np.sqrt(noise.max()))
-        noise = noise / standardise.unit**2
+        standardised = standardise.forward(values), noise / standardise.unit**2
     chosen = independent(terms or ((),), points, runs - 2)
-    problem = Problem(
-        points,
-        standardise.forward(values),
-        noise,
-        evaluate(chosen, points),
-        correlation or Matern(2.5),
-    )
-    variance = problem.values.var() + 0.01 * noise.mean()
+    problem = Problem(points, *standardised, evaluate(chosen, points), correlation or Matern(2.5))
+    variance = problem.values.var() + 0.01 * problem.noise.mean()
     start = np.log([variance, 1e-3, 1.0, *np.full(inputs, 0.3 / inputs)])
     found = plain = Estimate(improve(_feasible(problem, start), 2), chosen, standardise)
-    if transform == "auto" and not problem.noisy and runs >= _LEAST_RUNS_TO_WARP:
+    may_warp = transform == "auto" and runs >= _LEAST_RUNS_TO_WARP
+    if may_warp and not problem.noisy:
         found = _with_best_warp(found, values)
     found = evolve(found, fit=improve(found.fit, _MOST_STEPS))
     if found.fit.problem.warped and _misleads(found, plain, values):
         found = plain.refitted(problem)
+    if may_warp and problem.noisy:
+        found = _with_best_noisy_warp(found, values, noise)
+    elif problem.noisy and isinstance(standardise, ShiftedLog):
+        found = _linearised(found, standardise, values, noise)[0]
     if terms is None:
         found = _with_more_terms(found)
     if correlation is None:
         smoother = found.refitted(evolve(found.fit.problem, correlation=Matern(3.5)))
         if 2 * (found.fit.loss - smoother.fit.loss) > _SMOOTH_EVIDENCE:
             found = smoother
-    return _without_idle_inputs(found)
+    # Noise can hide an input that matters, and the variance must still allow for it.
+    return found if problem.noisy else _without_idle_inputs(found)
 
 
 def _misleads(warped: Estimate, plain: Estimate, values: Array) -> bool:
@@ -129,9 +137,9 @@ def _misleads(warped: Estimate, plain: Estimate, values: Array) -> bool:
     Values that pile up near a bound give a strong warp a high likelihood, though it turns the
     rest into a cliff. That is forgiven only if most runs are predicted far better.
     """
-    if warped.fit.estimates[SHIFT] > np.log(0.1):
+    if abs(warped.warp.unit) > 0.1 * np.ptp(values):
         return False
-    predicted = warped.warp.forward(values) - warped.fit.leave_one_out()
+    predicted = warped.emulated - warped.fit.leave_one_out()
     ours = np.abs(warped.warp.moments(predicted, 0 * predicted)[0] - values)
     theirs = np.abs(plain.fit.leave_one_out() * plain.standardise.unit)
     typical = int(0.6 * len(values))
@@ -181,6 +189,48 @@ def _with_best_warp(found: Estimate, values: Array) -> Estimate:
             estimates[SHIFT] = np.log(_SHIFTS[misfits.argmin()])
             best = Estimate(Fit(problem, estimates), found.terms, standardise)
     return best
+
+
+def _with_best_noisy_warp(plain: Estimate, values: Array, noise: Array) -> Estimate:
+    """Bring a bound in from either side for as long as the likelihood rises.
+
+    The noise of z changes with the bound, so each one needs a fit of its own.
+    """
+    best, least, span = None, plain.fit.loss - _WARP_EVIDENCE / 2, np.ptp(values)
+    for edge, side in ((values.argmin(), 1), (values.argmax(), -1)):
+        last, last_loss = plain, plain.fit.loss
+        # A bound within the edge's noise breaks the linearisation, and one far nearer than the
+        # next run would make the likelihood rise without limit.
+        gaps = np.abs(values - values[edge])
+        nearest = max(np.sqrt(noise[edge]), gaps[gaps > 0].min(initial=span) / 10)
+        for shift in _NOISY_SHIFTS[_NOISY_SHIFTS * span > nearest]:
+            warp = ShiftedLog(values[edge], side * shift * span)
+            last, at = _linearised(last, warp, values, noise)
+            loss = last.fit.loss + last.fit.freedom * (np.log(shift) + at.mean())  # the Jacobian
+            if loss < least and not _misleads(last, plain, values):
+                best, least = (last, warp), loss
+            if loss > last_loss:
+                break
+            last_loss = loss
+    return _linearised(*best, values, noise)[0] if best else plain
+
+
+def _linearised(
+    found: Estimate, warp: ShiftedLog, values: Array, noise: Array
+) -> tuple[Estimate, Array]:
+    """A fit to noisy values under ``warp``, and the z about which that was taken as linear.
+
+    That z is the last fit's, as in a Gauss-Newton step. About the noisy values themselves, a run's
+    weight would depend on which way it erred, and pure noise would seem to call for a warp.
+    """
+    denoised = found.fit.denoised()
+    fitted = found.warp.moments(denoised, 0 * denoised)[0].clip(values.min(), values.max())
+    at = warp.forward(fitted)
+    warped, warped_noise = warp.tangent(values, noise, at)
+    start = found.fit.estimates.copy()
+    start[VARIANCE] += np.log((warped.var() + 1e-30) / (found.fit.problem.values.var() + 1e-30))
+    problem = evolve(found.fit.problem, values=warped, noise=warped_noise)
+    return Estimate(improve(_feasible(problem, start), _MOST_STEPS), found.terms, warp), at
 
 
 def _with_more_terms(found: Estimate) -> Estimate:

@@ -18,6 +18,8 @@ LEAST_WEIGHT = 1e-7
 _LONGEST_STEP = 2.0
 # The weak prior: log weights scatter about their own mean, and large weights are unlikely.
 _WEIGHT_SPREAD = 4.0
+# Noise hides weak effects, and a weight left near zero would claim that there are none.
+_NOISY_WEIGHT_SPREAD = 1.5
 _WEIGHT_COST = 0.1
 
 
@@ -60,11 +62,16 @@ class Problem:
         return np.asarray(np.log([(1e-14, 1e10), (LEAST_NUGGET, 1e4), (1e-30, 30), *weights]).T)
 
     @cached_property
+    def weight_spread(self) -> float:
+        """The prior sd of the log weights about their own mean."""
+        return _NOISY_WEIGHT_SPREAD if self.noisy else _WEIGHT_SPREAD
+
+    @cached_property
     def prior_curvature(self) -> Array:
         """The second derivatives of the prior on the spread of the log weights."""
         inputs = self.points.shape[1]
         curvature = np.zeros((WEIGHTS.start + inputs,) * 2)
-        curvature[WEIGHTS, WEIGHTS] = (np.eye(inputs) - 1 / inputs) / _WEIGHT_SPREAD**2
+        curvature[WEIGHTS, WEIGHTS] = (np.eye(inputs) - 1 / inputs) / self.weight_spread**2
         return curvature
 
     @cached_property
@@ -137,7 +144,7 @@ class Fit:
             np.log(self._root.diagonal()).sum() + np.log(np.abs(pivots[:-1]) + 1e-300).sum()
         )
         spread = estimates[WEIGHTS] - estimates[WEIGHTS].sum() / len(self.weights)
-        self._pull = spread / _WEIGHT_SPREAD**2
+        self._pull = spread / problem.weight_spread**2
         prior = 0.5 * spread @ self._pull + _WEIGHT_COST * sizes[WEIGHTS].sum()
         self.loss = (
             determinants
@@ -157,6 +164,11 @@ class Fit:
         """The error in predicting each z from the others, with the estimates held fixed."""
         solved, precision = self._precision()
         return np.asarray(solved / np.maximum(precision.diagonal(), 1e-12) / self.factor)
+
+    def denoised(self) -> Array:
+        """Each z less the expectation of its known noise."""
+        solved = self._whiten(self.residual[:, None], transposed=True)[:, 0]
+        return np.asarray(self._target - self._noise * solved)
 
     def _precision(self) -> tuple[Array, Array]:
         """P z, and the lower triangle of P."""

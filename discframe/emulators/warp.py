@@ -70,6 +70,12 @@ class ShiftedLog:
         """z, given y."""
         return np.log1p((values - self.edge) / self.unit)
 
+    def tangent(self, values: Array, noise: Array, at: Array | None = None) -> Pair:
+        """The z and noise for a noisy y, to first order about z = ``at`` or else y itself."""
+        at = self.forward(values) if at is None else at
+        slope = self.unit * np.exp(at)
+        return at + (values - self.edge - self.unit * np.expm1(at)) / slope, noise / slope**2
+
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The mean and variance of y, for a Gaussian z.
 

@@ -409,3 +409,39 @@ def test_lognormal_scatter_has_its_closed_form():
         scatter = np.sqrt(predicted.variances - predicted.reducible)[:, 0]
         assert np.median(predicted.means[:, 0] / mean) == pytest.approx(1, abs=0.1)
         assert np.median(scatter / mean) == pytest.approx(np.expm1(0.64) ** 0.5, rel=0.15)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-6, 0), (-3, 1e4)])
+def test_a_noisy_output_is_transformed_whatever_its_units(factor, shift):
+    x = design()
+    sd = 0.05 * np.exp(3 * smooth(x))
+    y = np.random.default_rng(0).normal(np.exp(3 * smooth(x)), sd)
+    fitted = BayesLinearEmulator().fit(
+        runs_of(x, y=y, z=factor * y + shift), noise=np.outer(sd, [1, factor]) ** 2
+    )
+    assert all(surface.form.transform.startswith("log") for surface in fitted.surfaces())
+    predicted = fitted.predict(TEST)
+    np.testing.assert_allclose((predicted.mean["z"] - shift) / factor, predicted.mean["y"], 1e-4)
+    np.testing.assert_allclose(predicted.sd["z"] / abs(factor), predicted.sd["y"], 1e-4)
+
+
+def test_known_noise_alone_calls_for_no_transform():
+    noise = np.random.default_rng(0).normal(size=(20, 60))
+    runs = runs_of(design(60), **{f"y{at}": each for at, each in enumerate(noise)})
+    surfaces = BayesLinearEmulator().fit(runs, noise=1).surfaces()
+    assert sum(surface.form.transform != "y" for surface in surfaces) <= 2
+
+
+def test_noisy_values_that_pile_up_at_zero_are_not_turned_into_a_cliff():
+    def hinge(x):
+        return (x[:, 0] + x[:, 1]).clip(0)
+
+    errors = {"auto": [], "none": []}
+    for seed in range(6):
+        x = design(30, seed)
+        runs = runs_of(x, y=hinge(x) * np.random.default_rng(seed).normal(1, 0.05, 30))
+        for transform, found in errors.items():
+            emulator = BayesLinearEmulator(transform=transform)
+            fitted = emulator.fit(runs, noise=(0.05 * hinge(x)[:, None]) ** 2)
+            found.append(np.std(fitted.predict(TEST).means[:, 0] - hinge(TEST)))
+    assert np.mean(errors["auto"]) < 2 * np.mean(errors["none"])
