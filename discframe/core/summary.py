@@ -9,6 +9,7 @@ from scipy import special
 from discframe.core.arrays import Array, divide
 
 _EXTRAPOLATION = np.log(3)
+_UNLIKELY = 1e-4
 
 
 class Summary(NamedTuple):
@@ -51,6 +52,14 @@ class Summary(NamedTuple):
     def log_sd_noise(self) -> Array:
         """The sampling variance of ``log_sd``: about (kurtosis - 1) / 4k."""
         return np.asarray(special.polygamma(1, self.freedom / 2) / 4)
+
+    def plausible(self, variance: Array) -> Array:
+        """The nearest to ``variance`` that the draws at each input do not plainly contradict."""
+        squares = np.where(self.variance > 0, self.variance, np.nan) * self.freedom
+        least, most = (
+            squares / special.chdtri(self.freedom, p) for p in (_UNLIKELY, 1 - _UNLIKELY)
+        )
+        return np.asarray(np.fmin(np.fmax(variance, least), most))
 
 
 def column_means(values: Array) -> Array:

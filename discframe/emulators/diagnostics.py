@@ -1,5 +1,7 @@
 """Checking a fitted emulator against runs that it did not see, and repairing it."""
 
+from functools import cached_property
+
 import numpy as np
 import xarray as xr
 from attrs import frozen
@@ -33,11 +35,18 @@ class Diagnostics:
     mahalanobis: Array
 
     def __repr__(self) -> str:
-        return f"<Diagnostics on {len(self.runs)} runs: {self.within(2):.0%} within two sd>"
+        text = f"Diagnostics on {len(self.runs)} runs: {self.within(2):.0%} within two sd"
+        if self._replicated:
+            text += f", and {self.within(2, means=True):.0%} of the means of replicates"
+        return f"<{text}>"
 
-    def within(self, sds: float) -> float:
-        """The share of all errors that are within so many predicted sds."""
-        errors = np.abs(self.standardised_array)
+    def within(self, sds: float, *, means: bool = False) -> float:
+        """The share of all errors that are within so many predicted sds.
+
+        With ``means``, the replicates at each input are averaged first, since the scatter of
+        single runs can hide an error in a stochastic simulator's mean.
+        """
+        errors = np.abs(self._standardised_means if means else self.standardised_array)
         return float((errors <= sds).sum() / max((~np.isnan(errors)).sum(), 1))
 
     def at(self, rows: Index) -> "Diagnostics":
@@ -61,6 +70,33 @@ class Diagnostics:
         """The same, over their predicted sds."""
         return divide(self.error_array, np.sqrt(self.predicted.variances))
 
+    @cached_property
+    def _replicates(self) -> list[Index]:
+        return split_rows(group_rows(self.runs.input_array)[1])
+
+    @property
+    def _replicated(self) -> bool:
+        return self.runs.stochastic and len(self._replicates) < len(self.runs)
+
+    @cached_property
+    def _means(self) -> tuple[Array, Array, Array]:
+        """At each distinct input: the mean error, the emulator's variance, the mean's scatter."""
+        scatter = (self.predicted.variances - self.predicted.reducible).clip(0)
+        parts = np.where(
+            np.isnan(self.error_array),
+            np.nan,
+            [self.error_array, self.predicted.reducible, scatter],
+        )
+        each = [parts[:, rows] for rows in self._replicates]
+        errors, variances, scatter = np.stack([[*map(column_means, part)] for part in each], axis=1)
+        scatter /= np.maximum([np.isfinite(part[0]).sum(axis=0) for part in each], 1)
+        return errors, variances, scatter
+
+    @property
+    def _standardised_means(self) -> Array:
+        errors, variances, scatter = self._means
+        return divide(errors, np.sqrt(variances + scatter))
+
     @property
     def errors(self) -> xr.Dataset:
         """The standardised errors, along ``run``."""
@@ -69,27 +105,23 @@ class Diagnostics:
     def to_dataset(self) -> xr.Dataset:
         """A table along ``output``: ``rmse``, ``relative_rmse`` (over the output's sd), the shares
         ``within_2_sd`` and ``within_3_sd``, ``mahalanobis``, and its chi-square ``p_value``.
+
+        Where a stochastic simulator has replicates, those four are also given for the mean at
+        each input, as ``means_within_2_sd`` and so on.
         """  # noqa: D205
-        errors, standardised = self.error_array, np.abs(self.standardised_array)
-        values, count = self.runs.output_array, np.isfinite(errors).sum(axis=0)
+        errors, values = self.error_array, self.runs.output_array
         rmse = np.sqrt(column_means(errors**2))
         table = {
             "rmse": rmse,
             "relative_rmse": divide(
                 rmse, np.sqrt(column_means((values - column_means(values)) ** 2))
             ),
-            **{
-                f"within_{sds}_sd": column_means(
-                    np.where(np.isnan(errors), np.nan, standardised <= sds)
-                )
-                for sds in (2, 3)
-            },
-            "mahalanobis": self.mahalanobis,
-            "p_value": special.chdtrc(
-                np.minimum(count, _MOST_JOINT_RUNS),
-                self.mahalanobis * np.minimum(count, _MOST_JOINT_RUNS),
-            ),
+            **_judged(self.standardised_array, self.mahalanobis),
         }
+        if self._replicated:
+            means = self._standardised_means
+            judged = _judged(means, column_means(means**2))
+            table |= {f"means_{name}": column for name, column in judged.items()}
         return xr.Dataset(
             {name: ("output", column) for name, column in table.items()},
             {"output": self.layout.labels},
@@ -102,15 +134,7 @@ class Diagnostics:
         With it they have a mean square of one, and 99% of them are within three sd. Where a
         simulator's own scatter is in the errors, only a clear excess counts against the emulator.
         """
-        scatter = (self.predicted.variances - self.predicted.reducible).clip(0)
-        parts = np.where(
-            np.isnan(self.error_array),
-            np.nan,
-            [self.error_array, self.predicted.reducible, scatter],
-        )
-        each = [parts[:, rows] for rows in split_rows(group_rows(self.runs.input_array)[1])]
-        errors, variances, scatter = np.stack([[*map(column_means, part)] for part in each], axis=1)
-        scatter /= np.maximum([np.isfinite(part[0]).sum(axis=0) for part in each], 1)
+        errors, variances, scatter = self._means
         squares = divide(errors**2, variances)
         tail = np.quantile(np.nan_to_num(squares, posinf=1e300), 0.99, axis=0, method="higher") / 9
         factors = np.fmax(
@@ -121,6 +145,16 @@ class Diagnostics:
                 errors[:, column], variances[:, column], scatter[:, column]
             )
         return np.asarray(factors)
+
+
+def _judged(standardised: Array, mahalanobis: Array) -> dict[str, Array]:
+    """Each output's coverage, and the test of its Mahalanobis distance."""
+    missing = np.isnan(standardised)
+    count = np.minimum((~missing).sum(axis=0), _MOST_JOINT_RUNS)
+    return {
+        f"within_{sds}_sd": column_means(np.where(missing, np.nan, np.abs(standardised) <= sds))
+        for sds in (2, 3)
+    } | {"mahalanobis": mahalanobis, "p_value": special.chdtrc(count, mahalanobis * count)}
 
 
 def _beyond_scatter(errors: Array, variances: Array, scatter: Array) -> float:

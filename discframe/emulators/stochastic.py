@@ -9,7 +9,7 @@ from discframe.core.errors import FitError, instance
 from discframe.core.summary import Summary, limit_log_sd
 from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
 
-_BORROWED_FREEDOM = 4  # how far an input's own sample variance leans on the emulated one
+_LARGEST_LIFT = np.log(2) / 2  # doubt about the log sd may double the expected variance, no more
 
 
 @frozen
@@ -55,11 +55,12 @@ class StochasticEmulator(Emulator):
         )
         if training.statistic == "variance":
             return variance
-        smooth, freedom = variance.predict(inputs)[0][:, None], summary.draws - 1
-        scatter = (freedom * np.nan_to_num(summary.variance) + _BORROWED_FREEDOM * smooth) / (
-            freedom + _BORROWED_FREEDOM
-        )
-        means = summarised(summary.mean, scatter / summary.draws)
+        # Skewed draws that are low by chance are also close together, so a mean weighted by its
+        # own sample variance would be biased. Take the variance from the other inputs instead.
+        scatter = variance.predict(inputs)[0]
+        if (held_out := variance.from_others()) is not None:
+            scatter[replicated] = held_out[0]
+        means = summarised(summary.mean, summary.plausible(scatter[:, None]) / summary.draws)
         return _MeanSurface(self.emulator.fit_output(means), means, variance, group)
 
 
@@ -73,7 +74,8 @@ class _VarianceSurface(Surface):
     group: Index  # the row of ``training`` for each run
 
     def _moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        expected = np.exp(2 * limit_log_sd(mean + variance, self.training.values))
+        lifted = mean + variance.clip(0, _LARGEST_LIFT)
+        expected = np.exp(2 * limit_log_sd(lifted, self.training.values))
         return expected, expected**2 * np.expm1(4 * variance.clip(0, 10))
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
@@ -89,10 +91,16 @@ class _VarianceSurface(Surface):
         excess = np.nanmean(2 * self.summary.draws / self.summary.freedom)  # kurtosis - 1
         return np.asarray(excess * self.predict(inputs)[0] ** 2)
 
-    def held_out(self) -> tuple[Array, Array] | None:
+    def from_others(self) -> tuple[Array, Array] | None:
+        """The moments of V at each input of ``training``, predicted without its replicates."""
         if (held_out := self.log_sd.held_out()) is None:
             return None
-        mean, variance = self._moments(held_out[0], (held_out[1] - self.training.noise).clip(0))
+        return self._moments(held_out[0], (held_out[1] - self.training.noise).clip(0))
+
+    def held_out(self) -> tuple[Array, Array] | None:
+        if (held_out := self.from_others()) is None:
+            return None
+        mean, variance = held_out
         return mean[self.group], (variance + self.scatter(self.training.inputs))[self.group]
 
 

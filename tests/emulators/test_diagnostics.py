@@ -18,7 +18,7 @@ SPACE = ParameterSpace(dict.fromkeys("ab", (-1, 1)))
 
 
 def world(sd, outputs=1):
-    """An emulator whose prior has an sd of one, fitted to draws from a process whose sd is ``sd``."""
+    """An emulator with a prior sd of one, fitted to draws from a process whose sd is ``sd``."""
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (120, 2))
     correlation = 0.99 * np.exp(-((x[:, None] - x) ** 2).sum(axis=2) / 0.25) + 0.01 * np.eye(120)

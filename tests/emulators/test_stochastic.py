@@ -95,3 +95,85 @@ def test_hmers_stochastic_samples_are_covered(data, sample, inputs):
     space = ParameterSpace({name: (both[name].min(), both[name].max()) for name in both})
     training, validation = (Runs.from_data(space, table) for table in tables)
     assert diagnose(StochasticEmulator().fit(training), validation).within(3) > 0.97
+
+
+def steep(a, b):
+    return np.exp(8 * a * b - 3)
+
+
+def skewed_mean(a, b):
+    return np.exp(3 * a + b**2 / 2)
+
+
+def skewed_variance(a, b):
+    return skewed_mean(a, b) ** 2 * np.expm1(b**2)
+
+
+def proportional(a, b, rng):
+    return {"y": steep(a, b) * rng.normal(1, 0.05, np.shape(a))}
+
+
+def lognormal(a, b, rng):
+    return {"y": rng.lognormal(3 * a, b)}
+
+
+def gaussian(a, b, rng):
+    return {"y": rng.normal(skewed_mean(a, b), np.sqrt(skewed_variance(a, b)))}
+
+
+def predictions(function, count):
+    """At the test points, from each of ten designs with five replicates an input."""
+    simulator = FunctionSimulator(function, SPACE, vectorised=True)
+    for seed in range(10):
+        inputs = SPACE.array(latin_hypercube(SPACE, count, seed)).repeat(5, axis=0)
+        yield StochasticEmulator().fit(simulator.run(inputs, seed=seed)).predict(TEST)
+
+
+@pytest.mark.parametrize("count", [20, 60])
+@pytest.mark.parametrize(
+    ("function", "truth"),
+    [(proportional, steep), (gaussian, skewed_mean), (lognormal, skewed_mean)],
+)
+def test_the_mean_is_covered_where_the_noise_varies(function, truth, count):
+    errors = [
+        (each.means[:, 0] - truth(*TEST.T)) / np.sqrt(each.reducible[:, 0])
+        for each in predictions(function, count)
+    ]
+    assert np.mean(np.abs(errors) < 3) > 0.95
+
+
+@pytest.mark.parametrize("function", [gaussian, lognormal])
+def test_doubt_about_the_scatter_does_not_make_it_enormous(function):
+    for each in predictions(function, 20):
+        assert np.median((each.variances - each.reducible)[:, 0] / skewed_variance(*TEST.T)) < 4
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_steep_noisy_simulator_keeps_its_matches(seed):
+    points = np.random.default_rng(1).random((100_000, 2))
+    means = steep(*points.T)
+    matches = points[np.abs(means - 90) <= 3 * np.hypot(1, 0.05 * means)]
+    simulator = FunctionSimulator(proportional, SPACE, vectorised=True)
+    study = HistoryMatch(waves=2).run(Study(simulator, Observations({"y": 90}, 1), seed=seed))
+    assert study.region.contains(matches).mean() > 0.9
+
+
+def test_means_of_replicates_show_an_error_that_single_runs_hide():
+    fitted = StochasticEmulator().fit(unequal_runs(0), "y")
+    inputs = TEST[:40].repeat(50, axis=0)
+    noise = np.random.default_rng(1).normal(size=len(inputs))
+    right, wrong = (
+        diagnose(
+            fitted,
+            Runs.from_data(
+                SPACE,
+                SPACE.columns(inputs) | {"y": mean(*inputs.T) + sd(*inputs.T) * (noise + bias)},
+            ),
+        )
+        for bias in (0, 0.8)
+    )
+    assert right.within(3, means=True) > 0.97
+    assert right.to_dataset()["means_p_value"] > 0.01
+    assert wrong.within(3) > 0.97
+    assert wrong.within(3, means=True) < 0.8
+    assert wrong.to_dataset()["means_p_value"] < 1e-6
