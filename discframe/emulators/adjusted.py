@@ -98,7 +98,7 @@ class Adjusted:
         root = np.eye(count) if beliefs.coefficient_root is None else beliefs.coefficient_root
         known = np.eye(root.shape[1]) * (beliefs.coefficient_root is not None)
         stacked = np.vstack([basis @ root / np.sqrt(beliefs.variance), known])
-        self.coefficient_root: Array = root @ np.linalg.inv(np.linalg.qr(stacked, mode="r"))
+        self.coefficient_root: Array = _over_triangle(root, stacked)
         loadings = basis @ self.coefficient_root
         self.coefficient_mean: Array = (
             mean + self.coefficient_root @ ((white - basis @ mean) @ loadings) / beliefs.variance
@@ -132,6 +132,8 @@ class Adjusted:
         buckets = np.zeros(2**_BUCKETS, bool)
         buckets[known >> 64 - _BUCKETS] = True
         at = np.flatnonzero(buckets[(hashes >> 64 - _BUCKETS).view(np.int64)])
+        if not at.size:
+            return at, at
         order = known.argsort()
         runs = order[known.searchsorted(hashes[at], sorter=order) % len(known)]
         same = (self._points[runs] == points[at]).all(axis=1)
@@ -188,6 +190,16 @@ class Adjusted:
         precision = np.maximum((self._whiten**2).sum(axis=0) - regression, 1e-12)
         mean, back = self._values - self._from_runs[:, 0] / precision, self._order.argsort()
         return mean[back], self.beliefs.variance / precision[back]
+
+
+def _over_triangle(matrix: Array, tall: Array) -> Array:
+    """The product of ``matrix`` and R^-1 for ``tall`` = Q R, without NumPy's overheads."""
+    if not matrix.size:
+        return matrix
+    triangle = lapack.dgeqrf(tall)[0][: tall.shape[1]]
+    if len(triangle) < tall.shape[1] or not triangle.diagonal().all():
+        raise np.linalg.LinAlgError("The runs cannot tell the regression terms apart.")
+    return np.asarray(blas.dtrsm(1.0, triangle, matrix, side=1))
 
 
 def _hash(points: Array) -> NDArray[np.uint64]:

@@ -45,7 +45,9 @@ def folds_of(training: Training) -> list[Mask]:
     """Folds that the order of the runs does not affect, each with central and outlying runs."""
     radii = ((training.inputs - 0.5) ** 2).sum(axis=1).round(12)
     order = np.lexsort([*training.inputs.T, radii])
-    return list(np.array(training.take(order).folds())[:, order.argsort()])
+    # Without repeats, folds go by position alone, and the runs need not be grouped again.
+    ordered = training if len(training.distinct) == len(order) else training.take(order)
+    return list(np.array(ordered.folds())[:, order.argsort()])
 
 
 def calibrate(
