@@ -20,13 +20,14 @@ from discframe import (
     latin_hypercube,
 )
 
-# Each case's problem and runs, and the step between the outputs that a quick run compares.
+# Each case's problem and runs, and the step between the outputs compared in a full run and in a
+# quick one. The peers would take over ten minutes on all of wide's outputs.
 CASES = {
-    "sirs": ("sirs", "train", 1),
-    "borehole": ("borehole", "train", 1),
-    "seirs9_90": ("seirs9", "train", 1),
-    "seirs9_180": ("seirs9", "train180", 2),
-    "wide": ("wide", "train", 30),
+    "sirs": ("sirs", "train", 1, 1),
+    "borehole": ("borehole", "train", 1, 1),
+    "seirs9_90": ("seirs9", "train", 1, 1),
+    "seirs9_180": ("seirs9", "train180", 1, 2),
+    "wide": ("wide", "train", 8, 30),
 }
 LIKE_FOR_LIKE = BayesLinearEmulator("constant", SquaredExponential(), "none", calibrate=False)
 ACCURATE = 1.1  # a peer's fit time counts if its error is within this factor of the best peer's
@@ -70,10 +71,10 @@ def accuracy_of(fitted, test):
 class Case:
     """One problem's fixed runs, and the outputs on which the emulators are compared."""
 
-    def __init__(self, name, table, step, quick):
+    def __init__(self, name, table, step, quick_step, quick):
         self.problem = problem = Problem(name)
         self.whole = problem.runs(table), problem.runs("test")
-        self.labels = list(self.whole[0].layout.labels)[:: step if quick else 1]
+        self.labels = list(self.whole[0].layout.labels)[:: quick_step if quick else step]
         self.train, self.test = (runs.select(self.labels) for runs in self.whole)
         self.targets = problem.targets.loc[self.labels]
         shape = (20_000 if quick else 100_000, len(problem.space))
@@ -113,7 +114,7 @@ class Case:
         return row
 
     def summarise(self, table):
-        """The figures that have targets. Coverage is over every output, even in a quick run."""
+        """The figures that have targets. Coverage is over every output, compared or not."""
         ours, scikit, python = (
             table.loc[rows] for rows in ("discframe", "scikit-learn", list(peers.REQUIREMENTS))
         )
