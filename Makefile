@@ -32,5 +32,5 @@ wheel: .venv/check
 	touch $@
 
 .venv/test .venv/check .venv/docs: .venv/%: .venv/base
-	$(BIN)/pip install -q -e '.[$*]'
+	$(BIN)/pip install -q -e '.[$*,cluster]'
 	touch $@

@@ -29,7 +29,7 @@ class FunctionSimulator(Simulator):
         vectorised: Whether it takes arrays (runs,) and returns outputs with runs first. A
             setting arrives as such an array when it is perturbed, and otherwise as its default.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
-        version: If given, stored runs are reused for as long as this stays the same.
+        version: Change this to make stored runs stale, as when a file that it reads changes.
         coords: Labels for the axes of plain arrays, such as ``{"time": times}``.
         outputs: Names for the entries along a returned array's first axis (after runs), or for
             the items of a returned tuple. Without them, an array is one output, ``output``.

@@ -55,7 +55,7 @@ class ODESimulator(Simulator):
             brief forcing, which a step could otherwise pass over.
         intervals: Into how many equal intervals time-varying parameters and noise divide the span.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
-        version: If given, stored runs are reused for as long as this stays the same.
+        version: Change this to make stored runs stale, as when a file that it reads changes.
     """
 
     rates: Callable[..., Any]

@@ -54,8 +54,8 @@ class UMBridgeSimulator(Simulator):
         coords: Labels for the vectors, such as ``{"time": times}``.
         timeout: The most seconds to wait for a run, after which it has failed.
         stochastic: Whether to send each run's seed, as ``seed`` in the config.
-        version: Stands for the model in a study's folder, in place of its address and
-            options. Change it when the model changes, which discframe cannot see.
+        version: Stands for the model in a study's folder, in place of its address.
+            Change it when the model changes, which discframe cannot see.
     """
 
     url: str = field(converter=_address)
@@ -81,8 +81,14 @@ class UMBridgeSimulator(Simulator):
             raise InputError(f"config must be plain data: {error}.") from None
 
     def identity(self) -> object:
-        """The address, the model's name, and what is sent to it."""
-        own = [self.url, self.model, self.space.names, dict(self.config), self.outputs]
+        """The version or else the address, the model's name, and what is sent to it."""
+        own = [
+            self.version or self.url,
+            self.model,
+            self.space.names,
+            dict(self.config),
+            self.outputs,
+        ]
         return {**described(self), "model": own}
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:

@@ -44,7 +44,10 @@ def _lines(contents: "Contents", listing: str) -> Iterator[tuple[str, str]]:
         yield label, f"{sum(map(len, tables)):,}, of which {failed:,} failed"
     if len(failures := contents.failures):
         yield "First failure", " ".join(failures["failure"].iloc[0].splitlines())
-        yield "All failures", f"{listing} lists them, and run --retry-failed makes them again"
+        yield (
+            "All failures",
+            f"{listing} lists them, and run --retry-failed retries those still needed",
+        )
     if stale := sum(contents.stale.values()):
         yield "Stale runs", f"{stale:,}, from before the simulator changed; kept, but not used"
     for path in contents.damaged:

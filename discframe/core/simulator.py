@@ -44,8 +44,8 @@ class Simulator(ABC):
         vectorised: Whether :meth:`simulate` makes many runs in one call.
         stochastic: Whether the outputs depend on the seed.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
-        version: If set, stands for the simulator in a study's folder: stored runs are reused
-            for as long as it is the same. By default a fingerprint of :meth:`identity` does.
+        version: Change this to make stored runs stale, when something that :meth:`identity`
+            cannot see has changed.
     """
 
     space: ParameterSpace
@@ -214,7 +214,7 @@ class Simulator(ABC):
             result = self.simulate(call.inputs, {**self.settings, **call.changes}, call.seed)
         except DiscframeError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
                 raise  # a full disk is not the run's fault, and must not be stored as its failure
             logger.debug("The run at %s failed.", call.inputs, exc_info=True)

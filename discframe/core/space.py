@@ -188,11 +188,19 @@ class ParameterSpace:
         """The inverse of :meth:`to_unit`."""
         return np.column_stack([self[name].from_unit(unit[:, i]) for i, name in enumerate(self)])
 
+    def allows(self, array: Array) -> Mask:
+        """Whether each row (points, inputs) is within every range, and whole where it must be."""
+        lower, upper, whole = np.array(
+            [(p.lower, p.upper, p.integer) for p in self.parameters.values()]
+        ).T
+        return np.asarray(
+            ((array >= lower) & (array <= upper)).all(axis=1)
+            & (array[:, whole > 0] % 1 == 0).all(axis=1)
+        )
+
     def contains(self, points: Points) -> Mask:
         """Whether each point lies within every range."""
-        array = self.array(points)
-        lower, upper = np.array([(p.lower, p.upper) for p in self.parameters.values()]).T
-        return np.asarray(((array >= lower) & (array <= upper)).all(axis=1))
+        return self.allows(self.array(points))
 
     @property
     def has_priors(self) -> bool:

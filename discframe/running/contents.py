@@ -2,18 +2,15 @@
 
 from os import PathLike
 from pathlib import Path
-from urllib.parse import unquote
 
 import pandas as pd
 from attrs import frozen
 
 from discframe.core.runs import Runs
 from discframe.running.folder import Folder
-from discframe.running.results import STATE
+from discframe.running.lineage import Lineage
+from discframe.running.results import STATE, UNFINISHED, made_by
 from discframe.running.store import RunStore
-
-CURRENT = "simulator.txt"
-"""The file that names the fingerprint of the simulator that last used the folder."""
 
 
 @frozen(eq=False)
@@ -28,7 +25,7 @@ class Contents:
         stale: How many runs each other simulator has there, by fingerprint.
         damaged: The files that cannot be read, or that have been set aside.
         active: Whether a process is writing to it now.
-        finished: Whether it holds the results of an analysis.
+        finished: Whether its last analysis ended, and its results are there.
     """
 
     folder: Path
@@ -61,33 +58,23 @@ def inspect(folder: str | PathLike[str]) -> Contents:
     """Read what a study's folder holds, even while a run is going on."""
     place = Folder(folder)
     place.require_readable()
-    marker = place.path / CURRENT
-    current = marker.read_text("utf-8") if marker.exists() else ""
-    stores = {name: RunStore(place, name, repair=False) for name in fingerprints(place)}
-    tables = stores[current].all_runs() if current in stores else []
+    lineage, results = Lineage(place), made_by(place)
+    latest, state = lineage.latest, place.path / STATE
+    stores = {name: RunStore(place, name, repair=False) for name in lineage.known()}
+    tables = stores[latest].all_runs() if latest in stores else []
+    damaged = [file for store in stores.values() for file in store.damaged]
+    damaged += [state] * (results is None and state.exists()) + sorted(place.path.glob("damaged/*"))
     return Contents(
         place.path,
-        current,
+        latest,
         next((runs for runs in tables if not runs.settings), None),
         tuple(runs for runs in tables if runs.settings),
         {
             name: sum(map(len, store.files.values()))
             for name, store in stores.items()
-            if name != current
+            if name != latest
         },
-        (
-            *(file for store in stores.values() for file in store.damaged),
-            *sorted(place.path.glob("damaged/*")),
-        ),
+        tuple(damaged),
         place.has_writer(),
-        (place.path / STATE).exists(),
+        results in ("", latest) and not (place.path / UNFINISHED).exists(),
     )
-
-
-def fingerprints(folder: Folder) -> list[str]:
-    """The simulators that have runs in a folder."""
-    return [
-        unquote(path.name)
-        for path in sorted(folder.path.glob("runs/*"))
-        if path.is_dir() and any(path.iterdir())
-    ]

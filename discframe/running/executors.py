@@ -1,13 +1,17 @@
 """Making calls on local processes, or on any executor."""
 
+import ctypes
 import os
+import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from functools import lru_cache
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
@@ -16,6 +20,7 @@ from discframe.core.errors import InputError, SimulatorError
 
 Make = Callable[[Call], Outcome]
 
+_SIGNAL_ON_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
 _QUEUED = 5000  # calls handed to another's executor at once, which is enough to fill a cluster
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -31,8 +36,17 @@ def on_executor(executor: Any, make: Make, calls: Iterable[Call]) -> Outcomes:
     """Make the calls on a ``concurrent.futures`` executor, or on a Dask client."""
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
+    pickled, remaining = _pickled(make), iter(calls)
+    done: SimpleQueue[Future[Outcome]] = SimpleQueue()
+    waiting: dict[Future[Outcome], Call] = {}
     try:
-        for call, future in _finished(executor, _pickled(make), iter(calls), _QUEUED):
+        while True:
+            while len(waiting) < _QUEUED and done.empty() and (call := next(remaining, None)):
+                waiting[future := executor.submit(_make, pickled, call)] = call
+                future.add_done_callback(done.put)
+            if not waiting:
+                return
+            call = waiting.pop(future := done.get())
             # Dask gives up on a call once it has been on several workers as they died.
             if type(error := future.exception()).__name__ == "KilledWorker":
                 yield call, f"its workers kept dying: {error}"
@@ -40,83 +54,59 @@ def on_executor(executor: Any, make: Make, calls: Iterable[Call]) -> Outcomes:
                 yield call, future.result()
     except BrokenExecutor as error:
         raise SimulatorError(f"The executor broke: {error}") from error
+    finally:
+        for future in waiting:
+            future.cancel()
 
 
 class LocalWorkers:
-    """Processes on this machine, which share out its cores and outlive a run that crashes."""
+    """Processes on this machine, which share out its cores.
+
+    Each is a pool of one, since a crash takes every run in its pool with it.
+    """
 
     def __init__(self, count: int) -> None:
-        self._count, self._pool = count, None
+        self._pools: list[Any] = [None] * count
 
-    def _started(self) -> Any:
+    def _submit(self, worker: int, pickled: bytes, call: Call) -> "Future[Outcome]":
         import loky
 
-        if self._pool is None:
-            threads = str(max(loky.cpu_count() // self._count, 1))
-            limits = {name: os.environ.get(name, threads) for name in _THREAD_VARIABLES}
-            self._pool = loky.ProcessPoolExecutor(
-                self._count, env=limits, initializer=_follow, initargs=(os.getpid(),)
-            )
-        return self._pool
+        if self._pools[worker] is not None:
+            with suppress(BrokenExecutor):
+                return cast("Future[Outcome]", self._pools[worker].submit(_make, pickled, call))
+            self._pools[worker].shutdown(kill_workers=True)
+        threads = str(max(loky.cpu_count() // len(self._pools), 1))
+        limits = {name: os.environ.get(name, threads) for name in _THREAD_VARIABLES}
+        self._pools[worker] = loky.ProcessPoolExecutor(
+            1, env=limits, initializer=_follow, initargs=(os.getpid(),)
+        )
+        return cast("Future[Outcome]", self._pools[worker].submit(_make, pickled, call))
 
     def outcomes(self, make: Make, calls: Iterable[Call]) -> Outcomes:
         """Make the calls."""
         pickled, remaining = _pickled(make), iter(calls)
-        while suspects := (yield from self._until_a_crash(pickled, remaining, 2 * self._count)):
-            # A crash takes the whole pool with it, so try those calls singly to find the culprit.
-            for call in suspects:
-                if (yield from self._until_a_crash(pickled, iter([call]), 1)):
-                    yield call, "it crashed its worker process"
+        done: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        busy: dict[Future[Outcome], tuple[int, Call]] = {}
 
-    def _until_a_crash(self, pickled: bytes, calls: Iterator[Call], queued: int) -> Any:
-        suspects = []
-        for call, future in _finished(self._started(), pickled, calls, queued):
-            if type(future.exception()).__name__ == "TerminatedWorkerError":
-                suspects.append(call)
-            else:
-                yield call, future.result()
-        if suspects:
-            self.close()
-        return suspects
+        def occupy(worker: int) -> None:
+            if call := next(remaining, None):
+                busy[future := self._submit(worker, pickled, call)] = worker, call
+                future.add_done_callback(done.put)
+
+        for worker in range(len(self._pools)):
+            occupy(worker)
+        while busy:
+            worker, call = busy.pop(future := done.get())
+            crashed = type(future.exception()).__name__ == "TerminatedWorkerError"
+            outcome = "it crashed its worker process" if crashed else future.result()
+            occupy(worker)
+            yield call, outcome
 
     def close(self) -> None:
         """Stop the processes."""
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
-            self._pool = None
-
-
-def _finished(
-    executor: Executor, pickled: bytes, calls: Iterator[Call], queued: int
-) -> Iterator[tuple[Call, "Future[Outcome]"]]:
-    """Each call as it finishes, with at most ``queued`` handed out. It ends if the pool breaks."""
-    done: SimpleQueue[Future[Outcome]] = SimpleQueue()
-    waiting: dict[Future[Outcome], Call] = {}
-    broken = False
-    try:
-        while True:
-            while (
-                not broken
-                and len(waiting) < queued
-                and done.empty()
-                and (call := next(calls, None))
-            ):
-                try:
-                    future = executor.submit(_make, pickled, call)
-                except BrokenExecutor as error:
-                    future, broken = Future(), True
-                    future.set_exception(error)
-                waiting[future] = call
-                future.add_done_callback(done.put)
-            if not waiting:
-                return
-            future = done.get()
-            broken |= isinstance(future.exception(), BrokenExecutor)
-            yield waiting.pop(future), future
-    finally:
-        if not hasattr(executor, "_flags"):  # loky's own futures go when its workers are killed
-            for future in waiting:
-                future.cancel()
+        for pool in filter(None, self._pools):
+            pool.shutdown(kill_workers=True)
+        self._pools = [None] * len(self._pools)
 
 
 def _pickled(make: Make) -> bytes:
@@ -143,4 +133,6 @@ def _follow(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    if sys.platform == "linux":  # the thread cannot run while compiled code holds the interpreter
+        ctypes.CDLL(None).prctl(_SIGNAL_ON_PARENTS_DEATH, signal.SIGKILL)
     threading.Thread(target=watch, daemon=True).start()

@@ -1,9 +1,9 @@
 """A digest of a simulator, by which stale runs are known."""
 
+import ctypes
 import dis
 import io
 import logging
-import os
 import random
 import sys
 import sysconfig
@@ -26,38 +26,44 @@ from discframe.core.simulator import Simulator
 
 # A new version of these must not make a month of runs stale.
 _STEADY = {"discframe", "discframe_adapters", "numpy", "pandas", "scipy", "xarray"}
-_OPAQUE = (logging.Logger, io.IOBase, random.Random, np.random.Generator, np.random.RandomState)
-_NO_BEARING = {"space", "fast", "layout", "version"}
-_RECORDING = {"append", "appendleft", "add", "extend", "setdefault", "update", "put", "write"}
+_OPAQUE = (logging.Logger, io.IOBase, random.Random, np.random.RandomState)
+_NO_BEARING = {"space", "fast", "layout"}
 
 
-def fingerprint(simulator: Simulator, project: Path) -> str:
+def fingerprint(simulator: Simulator, project: Path | None) -> str:
     """Sixteen hex digits that change whenever what the simulator computes may have.
 
     The digest follows the user's own code through the functions, classes and values that it
     names. An installed package counts by its version. Comments and line numbers do not count,
-    and nor does anything that the code itself writes to, such as a counter or a cache.
+    and nor does a tally that the code only ever adds to.
 
     Args:
-        simulator: The simulator. If it has a ``version``, that is used in place of all else.
+        simulator: The simulator.
         project: Paths inside this folder count relative to it, so that it can move.
     """
-    if simulator.version is not None:
-        return str(simulator.version)
     digest = _Digest(project)
-    digest.add([sorted(simulator.space.names), simulator.stochastic, simulator.identity()])
+    digest.add(
+        [
+            sorted(simulator.space.names),
+            simulator.stochastic,
+            simulator.version,
+            simulator.identity(),
+        ]
+    )
     return digest.state.hexdigest()
 
 
 class _Digest:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path | None) -> None:
         self.state, self._project = blake2b(digest_size=8), project
         self._seen: dict[int, Any] = {}
 
     def add(self, value: Any) -> None:
         if isinstance(value, str | Path):
-            inside = os.path.isabs(value) and Path(value).is_relative_to(self._project)  # noqa: PTH117
-            value = str(Path(value).relative_to(self._project) if inside else value)
+            path, project = Path(value), self._project
+            value = str(
+                path.relative_to(project) if project and path.is_relative_to(project) else value
+            )
         if isinstance(value, np.ndarray) and value.dtype.kind != "O":
             self.state.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
         elif value is None or isinstance(value, str | bytes | int | float | complex | np.generic):
@@ -99,25 +105,35 @@ class _Digest:
             case MethodType():
                 return [value.__func__, value.__self__]
             case property():
-                return [value.fget]
+                return [value.fget, value.fset]
             case cached_property():
                 return [value.func]
+            case np.random.Generator():
+                return [value.bit_generator.state]
+            case ctypes.CDLL():
+                library = Path(value._name or "")
+                return [library.read_bytes() if library.is_file() else library.name]
+            case _ if isinstance(value, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+                return [getattr(value, "__name__", None), value._objects]
             case CodeType():
                 return _instructions(value)
             case ModuleType():
-                return [] if _is_own(value.__name__) else _installed(value.__name__)
+                return (
+                    [_source(value.__name__)]
+                    if _is_own(value.__name__)
+                    else _installed(value.__name__)
+                )
             case FunctionType() | type() if not _is_own(value.__module__):
                 return [value.__qualname__, *_installed(value.__module__)]
             case FunctionType():
                 return _function(value)
             case type():
                 members = {
-                    k: v
-                    for k, v in vars(value).items()
-                    if not k.startswith("_abc")
-                    and (not k.startswith("__") or k in ("__call__", "__init__"))
+                    name: member
+                    for name, member in vars(value).items()
+                    if isinstance(member, FunctionType) or not name.startswith(("__", "_abc"))
                 }
-                return [_without(members, _written(value) | _NO_BEARING), value.__bases__]
+                return [_without(members, _idle(value)), value.__bases__]
         return _instance(value)
 
 
@@ -160,37 +176,47 @@ def _all_instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _all_instructions(constant)
 
 
-def _written(owner: FunctionType | type) -> set[str]:
-    """The names that a function, or a class's methods, keep their own records in."""
-    if isinstance(owner, type):
-        methods = [
-            each
-            for base in owner.__mro__
-            for name, each in vars(base).items()
-            if isinstance(each, FunctionType) and "init" not in name and _is_own(each.__module__)
-        ]
-        counted = set()
-        for method in methods:
-            steps = list(_all_instructions(method.__code__))
-            counted |= {
-                b.argval
-                for a, b in pairwise(steps)
-                if (a.opname, b.opname) == ("COPY", "LOAD_ATTR")
-            }
-        return counted.union(*map(_written, methods))
-    steps, written = list(_all_instructions(owner.__code__)), set()
-    for step, first, second in zip(steps, steps[1:], [*steps[2:], steps[-1]], strict=False):
-        outer = step.opname in ("STORE_GLOBAL", "STORE_DEREF")
-        recorded = step.opname.startswith("LOAD") and (
-            (first.opname in ("LOAD_METHOD", "LOAD_ATTR") and first.argval in _RECORDING)
-            or (
-                first.opname.startswith("LOAD")
-                and (second.opname, second.arg) in (("STORE_SUBSCR", None), ("COPY", 2))
+def _tallies(steps: list[dis.Instruction], kinds: tuple[str, ...]) -> set[str]:
+    """The names that the code loads only to add to, or to take the length of.
+
+    Such a log of calls cannot affect the outputs, and would otherwise change between studies.
+    """
+    written, read = set(), set()
+    steps = [step for step in steps if step.opname not in ("PRECALL", "PUSH_NULL")]
+    for at, step in enumerate(steps):
+        if step.opname in kinds:
+            ahead = [
+                (each.opname.replace("METHOD", "ATTR"), each.argval)
+                for each in steps[at + 1 : at + 5]
+            ]
+            appended = ahead[:1] in ([("LOAD_ATTR", "append")], [("LOAD_ATTR", "extend")])
+            counted = (
+                ahead[1:3] == [("COPY", 2)] * 2
+                or steps[at - 1].opname == "COPY"
+                or (
+                    ahead[2:3]
+                    and ahead[2][0] in ("STORE_GLOBAL", "STORE_DEREF")
+                    and ahead[2][1] == step.argval
+                )
             )
-        )
-        if (outer or recorded) and isinstance(step.argval, str):
-            written.add(step.argval)
-    return written
+            if appended or counted:
+                written.add(step.argval)
+            elif steps[at - 1].argval != "len":
+                read.add(step.argval)
+    return written - read
+
+
+def _idle(kind: type) -> set[str]:
+    """The attributes of a class's instances that have no bearing on a simulator's outputs."""
+    methods = [
+        member
+        for base in kind.__mro__
+        if _is_own(base.__module__)
+        for member in vars(base).values()
+        if isinstance(member, FunctionType)
+    ]
+    steps = [step for method in methods for step in _all_instructions(method.__code__)]
+    return _tallies(steps, ("LOAD_ATTR",)) | (_NO_BEARING if issubclass(kind, Simulator) else set())
 
 
 def _without(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
@@ -221,25 +247,37 @@ def _function(function: FunctionType) -> list[Any]:
             if isinstance(value, ModuleType) and _is_own(value.__name__) and value not in modules:
                 modules.append(value)
     imported = [_source(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-    written = {name for name in _written(function) if _is_record(used.get(name))}
+    # An own module counts here by what is used of it; one that is passed on whole, by its text.
+    only_used = {
+        step.argval
+        for step, after in pairwise(steps)
+        if after.opname in ("LOAD_ATTR", "LOAD_METHOD")
+    }
+    skipped = {
+        name
+        for name, value in used.items()
+        if isinstance(value, ModuleType)
+        and value in modules
+        and name.rpartition(".")[2] in only_used
+    }
+    skipped |= _tallies(steps, ("LOAD_GLOBAL", "LOAD_DEREF"))
     return [
         function.__code__,
         function.__defaults__,
         function.__kwdefaults__,
-        _without(used, written),
+        _without(used, skipped),
         imported,
     ]
 
 
-def _is_record(value: Any) -> bool:
-    """A table of parameters is written to as well, but a module or an array is never a tally."""
-    return not isinstance(value, ModuleType | np.ndarray)
-
-
 def _source(module: str) -> bytes | None:
-    """The text of the user's own module that a function imports when it runs."""
+    """The text of a module, or of all its package, if that is the user's own."""
     top = module.partition(".")[0]
-    spec = find_spec(top) if top and top not in _STEADY | sys.stdlib_module_names else None
+    spec = (
+        find_spec(top)
+        if top and top not in {"__main__", *_STEADY, *sys.stdlib_module_names}
+        else None
+    )
     if spec is None or spec.origin is None or "site-packages" in Path(spec.origin).parts:
         return None
     folders = spec.submodule_search_locations
@@ -275,10 +313,4 @@ def _instance(value: Any) -> list[Any]:
             None if " at 0x" in (text := repr(value)) or isinstance(value, Iterator) else text,
         ]
     cached = {name for name in state if isinstance(getattr(kind, name, None), cached_property)}
-    return [
-        kind,
-        _without(
-            state,
-            cached | _written(kind) | (_NO_BEARING if isinstance(value, Simulator) else set()),
-        ),
-    ]
+    return [kind, _without(state, cached | _idle(kind))]

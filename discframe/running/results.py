@@ -15,6 +15,9 @@ from discframe.running.folder import Folder, read_netcdf, write_netcdf
 from discframe.running.netcdf import Names
 
 STATE = "study.nc"
+UNFINISHED = "unfinished"
+"""An empty file that stands from the first new run until its analysis has been saved."""
+
 _EXPORTS = ("forecast.nc", "region.nc")
 
 
@@ -34,7 +37,7 @@ def save_results(folder: Folder, state: dict[str, Any], fingerprint: str) -> Non
     }
     files[STATE] = xr.Dataset(whole, attrs={"findings": "\n".join(state["findings"])})
     for name, contents in files.items():
-        if not _is_current(folder, folder.path / name, provenance):
+        if not _is_current(folder, folder.path / name, contents, provenance):
             with folder.replacing(folder.path / name) as partial:
                 write_netcdf(contents.assign_attrs(provenance), partial)
     for name in set(_EXPORTS) - files.keys():
@@ -72,16 +75,32 @@ def _contents(found: xr.Dataset) -> tuple[bytes, bytes]:
     return found["structure"].values.tobytes(), found["arrays"].values.tobytes()
 
 
-def _is_current(folder: Folder, file: Path, provenance: dict[str, str]) -> bool:
+def _is_current(
+    folder: Folder, file: Path, contents: xr.Dataset, provenance: dict[str, str]
+) -> bool:
     try:
-        return file.exists() and provenance.items() <= _read(file).attrs.items()
+        if not file.exists() or not provenance.items() <= _read(file).attrs.items():
+            return False
+        if file.name != STATE and not xr.load_dataset(file, decode_timedelta=False).equals(
+            contents
+        ):
+            raise ValueError("its values have changed")
     except ValueError as error:
         folder.set_aside(file, error)
         return False
+    return True
 
 
-def load_results(folder: Folder, simulator: Simulator | None) -> tuple[dict[str, Any], str] | None:
-    """The study's fields and its simulator's fingerprint; None if no analysis has finished."""
+def made_by(folder: Folder) -> str | None:
+    """The fingerprint of the simulator behind the stored results; None if none can be read."""
+    try:
+        return str(_read(folder.path / STATE).attrs["simulator"])
+    except ValueError:
+        return None
+
+
+def load_results(folder: Folder, simulator: Simulator | None, latest: str) -> dict[str, Any] | None:
+    """The study's fields; None if the simulator ``latest`` has finished no analysis."""
     if not (file := folder.path / STATE).exists():
         return None
     try:
@@ -91,4 +110,8 @@ def load_results(folder: Folder, simulator: Simulator | None) -> tuple[dict[str,
             f"{file} is damaged ({error}). Run the study again to rebuild it; no run is repeated."
         ) from None
     text, data = _contents(found)
-    return decode(json.loads(text), data, simulator), found.attrs["simulator"]
+    return (
+        dict(decode(json.loads(text), data, simulator))
+        if found.attrs["simulator"] in ("", latest)
+        else None
+    )

@@ -14,14 +14,13 @@ from attrs import define, field
 
 from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.calls import Call, Outcome, Outcomes, Runner
-from discframe.core.errors import StoreError, listing
+from discframe.core.errors import StoreError
 from discframe.core.runs import Runs, Settings
 from discframe.core.simulator import Simulator
-from discframe.running.contents import CURRENT, fingerprints
 from discframe.running.executors import LocalWorkers, on_executor
-from discframe.running.fingerprint import fingerprint
 from discframe.running.folder import Folder
-from discframe.running.results import save_results
+from discframe.running.lineage import Lineage
+from discframe.running.results import UNFINISHED, save_results
 from discframe.running.store import RunStore
 
 logger = logging.getLogger(__name__)
@@ -37,6 +36,7 @@ class StudyRunner(Runner):
         workers: How many local processes to use; one means this process.
         executor: What to use in their place.
         retry_failed: Whether to make again the stored runs that failed.
+        reuse: The fingerprint of another simulator, whose runs to take for this one's.
     """
 
     simulator: Simulator | None = field(eq=id)
@@ -44,15 +44,10 @@ class StudyRunner(Runner):
     workers: int = field()
     executor: Any = field(eq=id)
     retry_failed: bool = field()
+    reuse: str | None = field()
     _busy: bool = field(default=False, init=False, eq=False)
     _store: RunStore | None = field(default=None, init=False, eq=False)
     _pool: LocalWorkers | None = field(default=None, init=False, eq=False)
-
-    def fingerprint(self) -> str:
-        """The simulator's fingerprint as it is now."""
-        if self.simulator is None or self.folder is None:
-            return ""
-        return fingerprint(self.simulator, self.folder.path.parent)
 
     @contextmanager
     def session(self) -> Iterator[bool]:
@@ -65,7 +60,8 @@ class StudyRunner(Runner):
             self._busy = True
             if self.folder is not None:
                 stack.enter_context(self.folder.locked())
-                self._open(self.folder)
+                if self.simulator is not None:
+                    self._open(self.folder, self.simulator, stack)
             if self.workers > 1:
                 self._pool = LocalWorkers(self.workers)
                 stack.callback(self._pool.close)
@@ -74,21 +70,20 @@ class StudyRunner(Runner):
     def _end(self) -> None:
         self._busy, self._pool = False, None
 
-    def _open(self, folder: Folder) -> None:
-        if self.simulator is None:
-            return
-        current, known = self.fingerprint(), fingerprints(folder)
-        if known and current not in known:
-            logger.warning(
-                "The simulator has changed, so the runs in %s are kept but not reused. If it "
-                "still computes the same, give it version= the name of their folder: %s.",
-                folder.path / "runs",
-                listing(known),
-            )
-        folder.write_text(folder.path / CURRENT, current)
+    def _open(self, folder: Folder, simulator: Simulator, stack: ExitStack) -> None:
+        lineage = Lineage(folder)
+        current = lineage.enter(simulator, self.reuse)
+        if self.reuse is None:
+            stack.callback(self._leave, lineage, simulator, current)
         store = self._store
         if not (store and store.fingerprint == current and store.is_current()):
             self._store = RunStore(folder, current, repair=True)
+
+    @staticmethod
+    def _leave(lineage: Lineage, simulator: Simulator, current: str) -> None:
+        # What a simulator's own runs did to its state does not make it another simulator.
+        with suppress(StoreError):
+            lineage.note(simulator, current)
 
     def outcomes(self, make: Callable[[Call], Outcome], calls: Iterable[Call]) -> Outcomes:
         """Make the calls wherever the study was told to, and file their runs at the end."""
@@ -98,6 +93,7 @@ class StudyRunner(Runner):
         calls = chain([first], calls)
         if self._store:
             self._store.begin()
+            self._store.folder.write_text(self._store.folder.path / UNFINISHED, "")
         try:
             if self.executor is not None:
                 yield from on_executor(self.executor, make, calls)
@@ -146,7 +142,8 @@ class StudyRunner(Runner):
             # An input that has perturbed runs as well is worth far more, so those come first.
             tables = sorted(self._store.files.values(), key=lambda runs: not runs.settings)
             stored = [runs.within(self.simulator.space).successful().input_array for runs in tables]
-            chosen = instead(group_rows(np.vstack([proposed[:0], *stored]))[0])
+            inputs = group_rows(np.vstack([proposed[:0], *stored]))[0]
+            chosen = instead(inputs[self.simulator.space.allows(inputs)])
             choices[key] = None if np.array_equal(chosen, proposed) else chosen.tolist()
             with self._store.folder.writing():
                 file.parent.mkdir(exist_ok=True)
@@ -161,8 +158,14 @@ class StudyRunner(Runner):
             self.folder.set_aside(file, error)
             return {}
 
-    def save(self, state: dict[str, Any]) -> None:
-        """Write a study's results, if it has a folder."""
-        if self.folder is not None:
+    def save(self, state: dict[str, Any], *, finished: bool) -> None:
+        """Write a study's results, if it has a folder.
+
+        A step on the way is written only if runs have been made since the folder last finished,
+        so that replaying a finished study never takes it back.
+        """
+        if self.folder is not None and (finished or (self.folder.path / UNFINISHED).exists()):
             with self.session():
                 save_results(self.folder, state, self._store.fingerprint if self._store else "")
+                if finished:
+                    (self.folder.path / UNFINISHED).unlink(missing_ok=True)

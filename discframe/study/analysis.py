@@ -38,9 +38,8 @@ class Analysis(ABC):
                 result = self.apply(known)
             if not isinstance(result, Study):
                 raise InputError(f"{type(self).__name__}.apply must return the next Study.")
-            if outermost:
-                with result.kept_on_error():
-                    result.save()
+            with result.kept_on_error():
+                result.save(finished=outermost)
         return result
 
     def planned_runs(self, study: Study) -> int:

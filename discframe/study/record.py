@@ -1,6 +1,7 @@
 """The record of what is known."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,12 +33,14 @@ from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace, Points
 from discframe.running.contents import inspect
 from discframe.running.folder import Folder
+from discframe.running.lineage import Lineage
 from discframe.running.results import load_results
 from discframe.running.runner import StudyRunner
 
 logger = logging.getLogger(__name__)
 
 _MOST_TRIAL_RUNS = 64
+_MOST_RAISING_TRIALS = 8
 _STORED = (
     "observations",
     "seed",
@@ -71,6 +74,8 @@ class Study:
         workers: How many local processes make the runs; by default, this one does.
         executor: What makes them instead: any ``concurrent.futures`` executor, or a Dask client.
         retry_failed: Whether to make again the runs in ``folder`` that failed.
+        reuse: The fingerprint of an earlier simulator in ``folder`` that computes the same as
+            this one, so that its runs can be used.
         runs: The unperturbed runs, including any made elsewhere.
         space: The inputs, if there is neither a simulator nor any run yet.
         derived: Outputs to compute from each run, which may be observed and forecast.
@@ -92,6 +97,7 @@ class Study:
     workers: int = field(default=1, kw_only=True, validator=count(1, 1024))
     executor: Any = field(default=None, kw_only=True)
     retry_failed: bool = field(default=False, kw_only=True)
+    reuse: str | None = field(default=None, kw_only=True)
     runner: StudyRunner = field(default=None, kw_only=True)
     runs: Runs = field(default=None, kw_only=True, validator=instance(Runs, optional=True))
     space: ParameterSpace = field(
@@ -123,7 +129,9 @@ class Study:
         if self.executor is not None and (self.workers > 1 or not hasattr(self.executor, "submit")):
             raise InputError("Give either workers, a number, or executor, an object with submit().")
         folder = None if self.folder is None else Folder(self.folder)
-        runner = StudyRunner(self.simulator, folder, self.workers, self.executor, self.retry_failed)
+        runner = StudyRunner(
+            self.simulator, folder, self.workers, self.executor, self.retry_failed, self.reuse
+        )
         object.__setattr__(self, "runner", self.runner if runner == self.runner else runner)
         object.__setattr__(self, "folder", folder and folder.path)
         object.__setattr__(self, "region", self.region or Region(self.space, seed=self.seed))
@@ -134,37 +142,41 @@ class Study:
             self.observations.locate(self.layout)
 
     @classmethod
-    def open(cls, folder: str | PathLike[str], simulator: Simulator | None = None) -> "Study":
+    def open(
+        cls,
+        folder: str | PathLike[str],
+        simulator: Simulator | None = None,
+        *,
+        reuse: str | None = None,
+    ) -> "Study":
         """The study in a folder, as its last analysis left it; if none finished, just its runs.
 
         Args:
             folder: The folder.
             simulator: Needed only to make more runs, or to use a region that was matched directly.
+            reuse: As for a new study.
         """
         place = Folder(folder)
         place.require_readable()
-        if loaded := load_results(place, simulator):
-            state, made_by = loaded
-        else:
-            contents = inspect(folder)
-            if contents.runs is None:
-                raise StoreError(f"{place.path} holds no finished run yet.")
-            state, made_by = {"runs": contents.runs}, contents.fingerprint
-        study = cls(
-            simulator,
-            folder=folder,
-            **({**state, "space": simulator.space} if simulator else state),
-        )
-        if simulator is not None and made_by not in ("", study.runner.fingerprint()):
+        lineage = Lineage(place)
+        if simulator is not None and lineage.latest not in ("", reuse or lineage.of(simulator)):
             raise StoreError(
                 f"The study in {place.path} was made with another simulator. If this one computes "
-                f"the same, give it version={made_by!r}."
+                f"the same, pass reuse={lineage.latest!r}."
             )
-        return study
+        state = load_results(place, simulator, lineage.latest) or {"runs": inspect(folder).runs}
+        if state["runs"] is None:
+            raise StoreError(f"{place.path} holds no finished run yet.")
+        return cls(
+            simulator,
+            folder=folder,
+            reuse=reuse,
+            **({**state, "space": simulator.space} if simulator else state),
+        )
 
-    def save(self) -> None:
+    def save(self, *, finished: bool = True) -> None:
         """Write the study to its folder, as an analysis does when it ends."""
-        self.runner.save({name: getattr(self, name) for name in _STORED})
+        self.runner.save({name: getattr(self, name) for name in _STORED}, finished=finished)
 
     def __repr__(self) -> str:
         perturbed = sum(map(len, self.experiments.values()))
@@ -247,7 +259,11 @@ class Study:
             made: list[Runs] = []
             for trial in trials:
                 made.append(self.run(trial[None]))
-                if not made[-1].failed.all() and _can_derive(made, self.derived):
+                if (
+                    _can_derive(made, self.derived)
+                    if not made[-1].failed.all()
+                    else _is_hopeless(made, self.simulator)
+                ):
                     break
             study = self.including(Runs.join(made))
         if not len(study.runs) and study.layout is None:
@@ -255,6 +271,7 @@ class Study:
         if study.layout is None:
             error = SimulatorError(
                 f"All {len(study.runs)} runs failed. {commonest_failure(study.runs)}"
+                + "\nOnce that is mended, ask for failed runs to be retried." * bool(self.folder)
             )
             error.runs = study.runs
             raise error
@@ -264,6 +281,14 @@ class Study:
         """The successful runs whose inputs are in the region."""
         runs = self.runs.successful()
         return runs.take(self.region.contains(runs.input_array))
+
+
+def _is_hopeless(trials: list[Runs], simulator: Simulator) -> bool:
+    """Whether costly runs keep raising, as after a typo. NaN may just mean a hard input."""
+    if len(trials) == 1:
+        logger.warning("The first run failed: %s", trials[0].errors[0])
+    raised = sum(bool(re.match(r"\w+: ", trial.errors[0])) for trial in trials)
+    return not simulator.fast and raised >= _MOST_RAISING_TRIALS
 
 
 def _can_derive(trials: list[Runs], derived: Sequence[DerivedOutput]) -> bool:

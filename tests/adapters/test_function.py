@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +68,7 @@ def test_outputs_are_placed_by_label_whatever_their_order():
     ("failure", "cause"),
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
+        (sys.exit, "SystemExit"),
         (lambda: None, "returned None"),
         (lambda: np.nan, "returned nan"),
         (lambda: {"y": [np.nan]}, "every output"),

@@ -90,7 +90,7 @@ def test_comments_ranges_counters_and_the_projects_place_do_not():
     assert not edited.run({"a": [0.5]}).failed.any()
     assert digest(edited) == expected
     assert digest(simulator_of(SOURCE.replace("/project", "/moved")), "/moved") == expected
-    assert digest(simulator_of(version="v2")) == "v2"
+    assert digest(simulator_of(version="v2")) != expected
 
 
 def test_it_is_the_same_in_another_process_and_follows_the_users_modules(tmp_path):
@@ -120,3 +120,21 @@ print(fingerprint(FunctionSimulator(whole, ParameterSpace({"a": (0, 1)})), pathl
     first = printed(9.8, 1)
     assert printed(9.8, 1) == first != printed(1.6, 1)
     assert printed(9.8, 2) != first
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "P = {'k': K}\ndef model(a):\n    P['a'] = a\n    return P['k'] * a",
+        "P = {'k': K}\ndef model(a):\n    P.update(a=a)\n    return P['k'] * a",
+        "import pandas\nF = pandas.Series([K])\ndef model(a):\n    return F.add(a)",
+        "level = K\ndef model(a):\n    global level\n    level += 1\n    return level",
+        "import numpy\nR = numpy.random.default_rng(K)\ndef model(a):\n    return R.random()",
+        "class C:\n    space = K\ndef model(a):\n    return C.space",
+        "class C:\n    def __getitem__(self, a):\n        return K\nmodel = lambda a: C()[a]",
+        "class C:\n    def __init__(self, s):\n        self.s = s\n    def __call__(self, a):\n"
+        "        self.s += a\n        return self.s\nmodel = C(K)",
+    ],
+)
+def test_state_that_is_written_still_counts_if_it_is_read(source):
+    assert len({digest(simulator_of(source.replace("K", value))) for value in "25"}) == 2

@@ -8,6 +8,7 @@ import xarray as xr
 from scipy import stats
 
 from discframe import (
+    Analysis,
     Derived,
     Discrepancy,
     DiscrepancyAssessment,
@@ -248,7 +249,7 @@ def test_a_damaged_file_is_named_and_set_aside(decay, tmp_path, caplog, damage):
     victims = [min(tmp_path.glob("runs/*/*.nc")), tmp_path / "study.nc"]
     for file in victims:
         file.write_bytes(damage(file.read_bytes()))
-    assert inspect(tmp_path).damaged == (victims[0],)
+    assert inspect(tmp_path).damaged == tuple(victims)
     with pytest.raises(StoreError, match=r"study\.nc is damaged"):
         Study.open(tmp_path)
     assert (run().region.volume, decay.runs) == (volume, made + 1)
@@ -284,3 +285,66 @@ def test_a_stochastic_study_resumes_with_its_seeds(tmp_path):
         == len(inspect(tmp_path).runs)
         == 24
     )
+
+
+class Stateful:
+    def __call__(self, rate):
+        self.last = rate
+        return 2 * self.last
+
+
+def test_a_simulators_own_side_effects_do_not_make_it_another(decay, tmp_path):
+    for _ in range(2):
+        simulator = FunctionSimulator(Stateful(), decay.space)
+        for rate in (0.2, 0.3):
+            Study(simulator, folder=tmp_path).simulate({"rate": rate})
+    assert (len(inspect(tmp_path).runs), inspect(tmp_path).stale, len(stamps(tmp_path))) == (
+        2,
+        {},
+        2,
+    )
+
+
+def test_reuse_takes_an_earlier_simulators_runs_and_says_so(decay, tmp_path, caplog):
+    Study(FunctionSimulator(lambda rate: 2 * rate, decay.space), folder=tmp_path).simulate(RATES)
+    tidied, written = FunctionSimulator(lambda rate: rate + rate, decay.space), stamps(tmp_path)
+    Study(tidied, folder=tmp_path, reuse=inspect(tmp_path).fingerprint).simulate(RATES)
+    assert stamps(tmp_path) == written
+    assert "reused as asked" in caplog.text
+
+
+def test_an_old_simulators_results_are_not_taken_for_the_new_ones(decay, finished):
+    assert inspect(finished.folder).finished
+    Study(FunctionSimulator(lambda rate: rate, decay.space), folder=finished.folder).simulate(RATES)
+    assert not inspect(finished.folder).finished
+    assert Study.open(finished.folder).forecast is None
+
+
+def test_an_interrupted_pipeline_keeps_its_finished_steps(decay, tmp_path):
+    class Interrupted(Analysis):
+        def apply(self, study):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Pipeline([HistoryMatch(), Interrupted()]).run(
+            Study(decay.simulator(), decay.observed, folder=tmp_path)
+        )
+    assert not inspect(tmp_path).finished
+    assert Study.open(tmp_path).region.volume < 0.2
+
+
+def test_an_altered_forecast_file_is_rebuilt(decay, finished):
+    file, value = finished.folder / "forecast.nc", finished.forecast.means[0, 0]
+    file.write_bytes(file.read_bytes().replace(value.tobytes(), (2 * value).tobytes()))
+    WORKFLOW.run(Study(decay.simulator(), decay.observed, folder=finished.folder))
+    assert xr.load_dataset(file)["mass"][0, 0] == value
+    assert [path.name for path in inspect(finished.folder).damaged] == ["forecast.nc.damaged"]
+
+
+def test_an_input_can_become_an_integer(tmp_path):
+    for parameter in ((0, 30), Parameter(0, 30, integer=True)):
+        simulator = FunctionSimulator(lambda n: np.sqrt(n), ParameterSpace({"n": parameter}))
+        study = HistoryMatch().run(
+            Study(simulator, Observations({"output": 3}, 0.2), folder=tmp_path)
+        )
+    assert study.region.contains({"n": [9, 20]}).tolist() == [True, False]

@@ -93,7 +93,7 @@ def test_an_unmatched_observation_costs_one_run(decay):
 
 def test_a_simulator_that_always_fails_says_why():
     simulator = FunctionSimulator(lambda a: {}["oops"], ParameterSpace({"a": (0, 1)}))
-    with pytest.raises(SimulatorError, match=r"All 64 runs failed.*KeyError: 'oops'"):
+    with pytest.raises(SimulatorError, match=r"All 8 runs failed.*KeyError: 'oops'"):
         HistoryMatch().run(Study(simulator, Observations({"y": 1}, 1)))
 
 

@@ -68,8 +68,8 @@ class SubprocessSimulator(Simulator):
         keep: ``"all"``, or ``"failed"`` to remove each successful run's folder.
         base: Where relative paths start; by default, the current directory.
         stochastic: Whether the program takes a seed, which has the name ``seed``.
-        version: Stands for the simulator in a study's folder. Change it when something
-            changes that discframe cannot see, such as a shared library.
+        version: Change this to make stored runs stale, when something changes that
+            discframe cannot see, such as a shared library.
     """
 
     command: Sequence[File] = field(kw_only=False)

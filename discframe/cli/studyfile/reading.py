@@ -35,6 +35,7 @@ class StudyFile:
     """The top level of study.toml. A table that needs another to be built is left as it is."""
 
     seed: int = field(default=0, validator=count(0, 2**63))
+    reuse: str | None = None
     simulator: Table | None = None
     ranges: str | Mapping[str, tuple[float, float] | Parameter]
     priors: Mapping[str, Distribution] = field(factory=dict)
@@ -65,6 +66,7 @@ class StudyFile:
             simulator,
             observations,
             seed=self.seed,
+            reuse=self.reuse,
             space=space,
             runs=self._runs(space),  # type: ignore[arg-type]
             derived=tuple(self.derived),
