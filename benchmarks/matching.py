@@ -33,7 +33,7 @@ OTHER_PROBLEMS = ("wide", "catchment", "dosing")
 def measure(quick):
     """Run every part, and print a table for each."""
     cases = [(name, seed) for name in OTHER_PROBLEMS for seed in range(1 if quick else 5)]
-    cases += [("seirs9", seed) for seed in range(5)]
+    cases += [("seirs9", seed) for seed in range(3 if quick else 5)]
     parts = [(screen_ten_million,), (match_a_thousand_outputs,)]
     if data := os.environ.get("DISCFRAME_TEST_DATA"):
         parts += [(jules, Path(data)), (stochastic_samples, Path(data))]

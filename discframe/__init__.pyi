@@ -22,8 +22,6 @@ from .core.designs import sobol as sobol
 from .core.discrepancy import Discrepancy as Discrepancy
 from .core.emulator import Emulator as Emulator
 from .core.emulator import FittedEmulator as FittedEmulator
-from .core.emulator import Surface as Surface
-from .core.emulator import Training as Training
 from .core.errors import DiscframeError as DiscframeError
 from .core.errors import EmptyRegionError as EmptyRegionError
 from .core.errors import FitError as FitError
@@ -42,6 +40,8 @@ from .core.runs import Runs as Runs
 from .core.simulator import Simulator as Simulator
 from .core.space import Parameter as Parameter
 from .core.space import ParameterSpace as ParameterSpace
+from .core.surface import Surface as Surface
+from .core.surface import Training as Training
 from .core.update import adjust as adjust
 from .core.wave import Wave as Wave
 from .discrepancy.experiment import Experiment as Experiment

@@ -4,7 +4,8 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array, Mask, group_rows
-from discframe.core.emulator import Emulator, Surface, Training
+from discframe.core.emulator import Emulator
+from discframe.core.surface import Surface, Training, Wrapper
 
 _SHRINK = 0.65
 _LEAST_RUNS_AN_INPUT = 6
@@ -56,24 +57,11 @@ def _loss(surface: Surface, training: Training, rows: Mask) -> float:
 
 
 @frozen(eq=False)
-class _Local(Surface):
+class _Local(Wrapper):
     """A surface that was fitted to the ``near`` rows of ``training``."""
 
-    surface: Surface
     training: Training
     near: Mask
-
-    def predict(self, inputs: Array) -> tuple[Array, Array]:
-        return self.surface.predict(inputs)
-
-    def envelope(self, inputs: Array) -> tuple[Array, Array]:
-        return self.surface.envelope(inputs)
-
-    def covariance(self, inputs: Array, others: Array) -> Array:
-        return self.surface.covariance(inputs, others)
-
-    def scatter(self, inputs: Array) -> Array:
-        return self.surface.scatter(inputs)
 
     def held_out(self) -> tuple[Array, Array]:
         mean, variance = self.predict(self.training.inputs)

@@ -8,12 +8,13 @@ from attrs import evolve, frozen
 
 from discframe.core.arrays import Index, Mask
 from discframe.core.cuts import within_all
-from discframe.core.emulator import FittedEmulator, Uninformed
+from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError, listing
 from discframe.core.implausibility import GUARD
 from discframe.core.region import Region
 from discframe.core.runs import Runs
 from discframe.core.seeds import generator
+from discframe.core.surface import Uninformed
 from discframe.core.wave import Wave
 from discframe.emulators.diagnostics import Diagnostics, diagnose, repair
 from discframe.study.record import Study

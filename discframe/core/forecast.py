@@ -11,7 +11,7 @@ from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class PooledForecast(Moments):
     """The moments of the real system given the observations, pooled over inputs.
 

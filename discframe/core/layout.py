@@ -17,7 +17,7 @@ Outputs: TypeAlias = "str | Iterable[str] | Mapping[str, Mapping[str, Any]] | La
 """Some outputs: ``"prey"``, ``["prey", "predator"]`` or ``{"prey": {"time": slice(5, 10)}}``."""
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Layout:
     """Which output each column of an array holds.
 

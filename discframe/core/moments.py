@@ -16,7 +16,7 @@ from discframe.core.layout import Layout, Outputs
 MOST_COVARIANCE_ENTRIES = 5 * 10**8
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Moments:
     """Means and variances of outputs at some points, and their covariance on request.
 

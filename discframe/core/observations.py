@@ -88,12 +88,24 @@ class Observations:
             sd: The error of the ends.
         """
         ends = [as_variables({} if end is None else end) for end in (lower, upper)]
-        ends = [{name: each.where(np.isfinite(each)) for name, each in end.items()} for end in ends]
+        ends = [
+            {
+                name: each.copy(data=np.where(np.isinf(each.values), np.nan, each.values))
+                for name, each in end.items()
+            }
+            for end in ends
+        ]
         either = {**ends[0], **ends[1]}
-        either |= {
-            name: ends[0][name].combine_first(ends[1][name])
-            for name in ends[0].keys() & ends[1].keys()
-        }
+        for name in ends[0].keys() & ends[1].keys():
+            first, second = ends[0][name], ends[1][name]
+            # Aligning is slow, and a table of targets has thousands of plain numbers.
+            either[name] = (
+                first.combine_first(second)
+                if first.ndim
+                else second
+                if np.isnan(first.values)
+                else first
+            )
         targets = cls(either, sd)
         low, high = (spread_over(end, either, "the intervals") for end in ends)
         low, high = (end[~(np.isnan(low) & np.isnan(high))] for end in (low, high))

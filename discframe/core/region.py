@@ -22,7 +22,7 @@ from discframe.core.space import ParameterSpace, Points
 from discframe.core.wave import Rule, Wave
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Region:
     """The part of a space that every wave keeps.
 
@@ -158,7 +158,12 @@ class Region:
         existing = np.empty((0, len(self.space))) if avoid is None else self.space.array(avoid)
         if not self.waves and len(existing) < count / 4:
             return latin_hypercube(self.space, count, seed)
-        candidates = self.space.array(self.sample(max(4 * count, 500), seed))
+        wanted = max(4 * count, 500)
+        if 0 < self.volume < REJECTION_VOLUME and wanted <= len(self.witnesses):
+            # The search's own points are uniform already, and new ones would cost another search.
+            candidates = generator(seed, "propose").permutation(self.witnesses)[:wanted]
+        else:
+            candidates = self.space.array(self.sample(wanted, seed))
         unit = self.space.to_unit(candidates)
         whiten = whitening(unit)
         unit, others = unit @ whiten, self.space.to_unit(existing) @ whiten

@@ -29,7 +29,7 @@ def _zeros(runs: "Runs") -> Index:
     return np.zeros(len(runs), np.intp)
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Runs:
     """Inputs and outputs, one row a run. A failed run keeps its row.
 

@@ -110,7 +110,7 @@ def _parameters(given: Mapping[str, Parameter | tuple[float, float]]) -> dict[st
     return parameters
 
 
-@frozen
+@frozen(slots=False)
 class ParameterSpace:
     """The box of inputs that a study explores.
 

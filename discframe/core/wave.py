@@ -24,7 +24,7 @@ Rule = Literal["guarded", "standard"]
 MOST_JOINT_TARGETS = 500
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Wave:
     """Rules out the inputs whose outputs cannot be reconciled with the observations.
 

@@ -18,7 +18,7 @@ from discframe.core.summary import Summary, column_means
 _ROUNDING = 1e-13  # changes below this share of an output are the arithmetic's, not the model's
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Experiment:
     """Perturbed runs f(x, d) at some inputs x, beside the unperturbed f(x).
 

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide, group_rows
 from discframe.core.covariance import LowRankCorrelation
-from discframe.core.emulator import Emulator, Surface, Training
+from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, one_of, positive, unknown
+from discframe.core.surface import Surface, Training
 from discframe.emulators.adjusted import Adjusted, Beliefs
-from discframe.emulators.calibration import Inflation, calibrate, folds_of
+from discframe.emulators.calibration import Inflation, calibrate
 from discframe.emulators.correlation import CorrelationFunction, SquaredExponential
 from discframe.emulators.estimation import Estimate, Transform, estimate
 from discframe.emulators.exact import LEAST_RUNS as LEAST_RUNS
@@ -203,7 +204,7 @@ def _calibrate(found: Estimate, training: Training) -> tuple[Inflation, tuple[Ar
     problem = found.fit.problem
     points, noise = problem.points, problem.noise
     mean, error, variance, scatter = np.empty((4, len(points)))
-    folds, warps = folds_of(training), []
+    folds, warps = training.folds(), []
     for fold in folds:
         refit = found.without(fold)
         adjusted = refit.adjusted(training.repeatable)

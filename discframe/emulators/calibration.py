@@ -6,7 +6,6 @@ import numpy as np
 from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, Mask, divide
-from discframe.core.emulator import Training
 
 _FACTORS = np.exp(np.linspace(0, 14, 141))
 _SLOPES = np.linspace(-0.5, 0.5, 21)
@@ -39,15 +38,6 @@ class Inflation:
     def covariance(self, first: Array, second: Array) -> Array:
         """The multiplier of the covariance between points with these variances."""
         return np.sqrt(np.outer(self(first), self(second)))
-
-
-def folds_of(training: Training) -> list[Mask]:
-    """Folds that the order of the runs does not affect, each with central and outlying runs."""
-    radii = ((training.inputs - 0.5) ** 2).sum(axis=1).round(12)
-    order = np.lexsort([*training.inputs.T, radii])
-    # Without repeats, folds go by position alone, and the runs need not be grouped again.
-    ordered = training if len(training.distinct) == len(order) else training.take(order)
-    return list(np.array(ordered.folds())[:, order.argsort()])
 
 
 def calibrate(

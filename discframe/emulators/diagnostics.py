@@ -8,11 +8,12 @@ from attrs import frozen
 from scipy import special
 
 from discframe.core.arrays import Array, Index, divide, group_rows, split_rows
-from discframe.core.emulator import FittedEmulator, Surface, Uninformed
+from discframe.core.emulator import FittedEmulator
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
 from discframe.core.summary import column_means
+from discframe.core.surface import Surface, Uninformed, Wrapper
 
 _MOST_JOINT_RUNS = 200
 _BEYOND_REPAIR = 1e4  # a variance this many times too small says nothing at all
@@ -228,10 +229,9 @@ def repair(fitted: FittedEmulator, diagnostics: Diagnostics) -> FittedEmulator:
 
 
 @frozen(eq=False)
-class _Widened(Surface):
-    """Another surface, with its variance multiplied."""
+class _Widened(Wrapper):
+    """Another surface, with its variance multiplied. Its held-out errors stay those of the fit."""
 
-    surface: Surface
     factor: float
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
@@ -244,10 +244,3 @@ class _Widened(Surface):
 
     def covariance(self, inputs: Array, others: Array) -> Array:
         return self.factor * self.surface.covariance(inputs, others)
-
-    def scatter(self, inputs: Array) -> Array:
-        return self.surface.scatter(inputs)
-
-    def held_out(self) -> tuple[Array, Array] | None:
-        # Diagnostics stay those of the fit itself; the repair was made from them.
-        return self.surface.held_out()

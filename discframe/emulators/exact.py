@@ -6,8 +6,8 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array
-from discframe.core.emulator import Surface, Training
 from discframe.core.errors import FitError
+from discframe.core.surface import Surface, Training
 from discframe.emulators.form import Form
 from discframe.emulators.regression import Term, evaluate, independent, polynomial
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from attrs import frozen
 
-from discframe.core.emulator import Training
+from discframe.core.surface import Training
 from discframe.emulators.correlation import CorrelationFunction
 from discframe.emulators.regression import Term, spell
 

@@ -10,11 +10,12 @@ from attrs import asdict, evolve, field, fields, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Index
-from discframe.core.emulator import Emulator, FittedEmulator, Surface, Training
+from discframe.core.emulator import Emulator, FittedEmulator
 from discframe.core.errors import FitError, InputError, count, one_of
 from discframe.core.layout import Outputs
 from discframe.core.runs import Runs
-from discframe.emulators.calibration import calibrate, folds_of
+from discframe.core.surface import Surface, Training
+from discframe.emulators.calibration import calibrate
 from discframe.emulators.exact import exact_surface
 from discframe.emulators.gpy_surface import GPySurface
 from discframe.emulators.warp import Linear
@@ -131,7 +132,7 @@ class GPyEmulator(Emulator):
         self, surfaces: list[GPySurface], stacked: Training, owner: Index
     ) -> list[GPySurface]:
         """Refit without each fold of the runs, for every output at once, and calibrate on them."""
-        process, folds = surfaces[0].process, folds_of(stacked)
+        process, folds = surfaces[0].process, stacked.folds()
         mean, variance, scatter = np.empty((3, len(owner)))
         for fold in folds:
             refit = process.refit(process.data.take(~fold), min(self.steps, _FOLD_STEPS))

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import field, frozen
 
 from discframe.core.arrays import Array
-from discframe.core.emulator import Surface
+from discframe.core.surface import Surface
 from discframe.emulators.calibration import Inflation
 from discframe.emulators.warp import Linear
 

@@ -4,9 +4,10 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from discframe.core.arrays import Array, Index, group_rows, split_rows
-from discframe.core.emulator import Emulator, Surface, Training
+from discframe.core.emulator import Emulator
 from discframe.core.errors import FitError, instance
 from discframe.core.summary import Summary, limit_log_sd
+from discframe.core.surface import Surface, Training, Wrapper
 from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
 
 _LARGEST_LIFT = np.log(2) / 2  # doubt about the log sd may double the expected variance, no more
@@ -105,28 +106,18 @@ class _VarianceSurface(Surface):
 
 
 @frozen(eq=False)
-class _MeanSurface(Surface):
+class _MeanSurface(Wrapper):
     """The emulator of the sample means, with the scatter of single runs about it."""
 
-    mean: Surface
     training: Training
     variance: _VarianceSurface
     group: Index  # the row of ``training`` for each run
-
-    def predict(self, inputs: Array) -> tuple[Array, Array]:
-        return self.mean.predict(inputs)
-
-    def envelope(self, inputs: Array) -> tuple[Array, Array]:
-        return self.mean.envelope(inputs)
-
-    def covariance(self, inputs: Array, others: Array) -> Array:
-        return self.mean.covariance(inputs, others)
 
     def scatter(self, inputs: Array) -> Array:
         return self.variance.predict(inputs)[0]
 
     def held_out(self) -> tuple[Array, Array] | None:
-        if (held_out := self.mean.held_out()) is None:
+        if (held_out := self.surface.held_out()) is None:
             return None
         variance = (held_out[1] - self.training.noise).clip(0) + self.scatter(self.training.inputs)
         return held_out[0][self.group], variance[self.group]

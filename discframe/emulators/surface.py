@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array, chunks
-from discframe.core.emulator import Surface, Training
+from discframe.core.surface import Surface, Training
 from discframe.emulators.adjusted import Adjusted
 from discframe.emulators.calibration import Inflation
 from discframe.emulators.form import Form

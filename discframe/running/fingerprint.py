@@ -1,7 +1,6 @@
 """A digest of a simulator, by which stale runs are known."""
 
 import ctypes
-import dis
 import io
 import logging
 import random
@@ -23,6 +22,7 @@ import pandas as pd
 import xarray as xr
 
 from discframe.core.simulator import Simulator
+from discframe.running.bytecode import all_instructions, instructions, tallies
 
 # A new version of these must not make a month of runs stale.
 _STEADY = {"discframe", "discframe_adapters", "numpy", "pandas", "scipy", "xarray"}
@@ -116,7 +116,7 @@ class _Digest:
             case _ if isinstance(value, ctypes._CFuncPtr):  # type: ignore[attr-defined]
                 return [getattr(value, "__name__", None), value._objects]
             case CodeType():
-                return _instructions(value)
+                return instructions(value)
             case ModuleType():
                 return (
                     [_source(value.__name__)]
@@ -154,58 +154,6 @@ def _installed(module: str | None) -> list[Any]:
     return [] if steady else [top, str(getattr(sys.modules.get(top), "__version__", ""))]
 
 
-def _instructions(code: CodeType) -> list[Any]:
-    """The code as operations and their arguments, without the docstring or any position."""
-    return [
-        (
-            each.opname,
-            each.argval
-            if each.opcode in dis.hasconst
-            else each.argrepr
-            if each.opcode in dis.hasname
-            else each.arg,
-        )
-        for each in dis.get_instructions(code)
-    ] + [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
-
-
-def _all_instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _all_instructions(constant)
-
-
-def _tallies(steps: list[dis.Instruction], kinds: tuple[str, ...]) -> set[str]:
-    """The names that the code loads only to add to, or to take the length of.
-
-    Such a log of calls cannot affect the outputs, and would otherwise change between studies.
-    """
-    written, read = set(), set()
-    steps = [step for step in steps if step.opname not in ("PRECALL", "PUSH_NULL")]
-    for at, step in enumerate(steps):
-        if step.opname in kinds:
-            ahead = [
-                (each.opname.replace("METHOD", "ATTR"), each.argval)
-                for each in steps[at + 1 : at + 5]
-            ]
-            appended = ahead[:1] in ([("LOAD_ATTR", "append")], [("LOAD_ATTR", "extend")])
-            counted = (
-                ahead[1:3] == [("COPY", 2)] * 2
-                or steps[at - 1].opname == "COPY"
-                or (
-                    ahead[2:3]
-                    and ahead[2][0] in ("STORE_GLOBAL", "STORE_DEREF")
-                    and ahead[2][1] == step.argval
-                )
-            )
-            if appended or counted:
-                written.add(step.argval)
-            elif steps[at - 1].argval != "len":
-                read.add(step.argval)
-    return written - read
-
-
 def _idle(kind: type) -> set[str]:
     """The attributes of a class's instances that have no bearing on a simulator's outputs."""
     methods = [
@@ -215,8 +163,8 @@ def _idle(kind: type) -> set[str]:
         for member in vars(base).values()
         if isinstance(member, FunctionType)
     ]
-    steps = [step for method in methods for step in _all_instructions(method.__code__)]
-    return _tallies(steps, ("LOAD_ATTR",)) | (_NO_BEARING if issubclass(kind, Simulator) else set())
+    steps = [step for method in methods for step in all_instructions(method.__code__)]
+    return tallies(steps, ("LOAD_ATTR",)) | (_NO_BEARING if issubclass(kind, Simulator) else set())
 
 
 def _without(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
@@ -224,7 +172,7 @@ def _without(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
 
 
 def _function(function: FunctionType) -> list[Any]:
-    steps = list(_all_instructions(function.__code__))
+    steps = list(all_instructions(function.__code__))
     used = {
         step.argval: function.__globals__.get(step.argval)
         for step in steps
@@ -260,7 +208,7 @@ def _function(function: FunctionType) -> list[Any]:
         and value in modules
         and name.rpartition(".")[2] in only_used
     }
-    skipped |= _tallies(steps, ("LOAD_GLOBAL", "LOAD_DEREF"))
+    skipped |= tallies(steps, ("LOAD_GLOBAL", "LOAD_DEREF"))
     return [
         function.__code__,
         function.__defaults__,

@@ -1,7 +1,6 @@
 """The record of what is known."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,10 +12,8 @@ from attrs import Factory, evolve, field, frozen
 
 from discframe.core.arrays import group_rows
 from discframe.core.derived import DerivedOutput
-from discframe.core.designs import sobol
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import (
-    DerivationError,
     InputError,
     SimulatorError,
     StoreError,
@@ -28,7 +25,6 @@ from discframe.core.layout import Layout
 from discframe.core.observations import Observations
 from discframe.core.region import Region
 from discframe.core.runs import Runs, Settings
-from discframe.core.seeds import derive_seed
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace, Points
 from discframe.running.contents import inspect
@@ -36,11 +32,10 @@ from discframe.running.folder import Folder
 from discframe.running.lineage import Lineage
 from discframe.running.results import load_results
 from discframe.running.runner import StudyRunner
+from discframe.study.trials import trial_runs
 
 logger = logging.getLogger(__name__)
 
-_MOST_TRIAL_RUNS = 64
-_MOST_RAISING_TRIALS = 8
 _STORED = (
     "observations",
     "seed",
@@ -253,19 +248,7 @@ class Study:
         """This study, after the one run that may be needed to learn what its outputs are."""
         study = self
         if self.layout is None and self.simulator is not None:
-            trials = self.space.array(
-                sobol(self.space, _MOST_TRIAL_RUNS, derive_seed(self.seed, "trial"))
-            )
-            made: list[Runs] = []
-            for trial in trials:
-                made.append(self.run(trial[None]))
-                if (
-                    _can_derive(made, self.derived)
-                    if not made[-1].failed.all()
-                    else _is_hopeless(made, self.simulator)
-                ):
-                    break
-            study = self.including(Runs.join(made))
+            study = self.including(trial_runs(self.run, self.simulator, self.derived, self.seed))
         if not len(study.runs) and study.layout is None:
             raise InputError("This study has no runs, and no simulator to make them.")
         if study.layout is None:
@@ -281,23 +264,6 @@ class Study:
         """The successful runs whose inputs are in the region."""
         runs = self.runs.successful()
         return runs.take(self.region.contains(runs.input_array))
-
-
-def _is_hopeless(trials: list[Runs], simulator: Simulator) -> bool:
-    """Whether costly runs keep raising, as after a typo. NaN may just mean a hard input."""
-    if len(trials) == 1:
-        logger.warning("The first run failed: %s", trials[0].errors[0])
-    raised = sum(bool(re.match(r"\w+: ", trial.errors[0])) for trial in trials)
-    return not simulator.fast and raised >= _MOST_RAISING_TRIALS
-
-
-def _can_derive(trials: list[Runs], derived: Sequence[DerivedOutput]) -> bool:
-    """Whether the trial runs need go no further. A function may fail on a few runs only."""
-    try:
-        trials[-1].derive(*derived)
-    except DerivationError:
-        return sum(not trial.failed.all() for trial in trials) >= 5
-    return True
 
 
 def commonest_failure(runs: Runs) -> str:

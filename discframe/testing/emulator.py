@@ -4,10 +4,11 @@ import numpy as np
 
 from discframe.core.arrays import Array
 from discframe.core.designs import latin_hypercube
-from discframe.core.emulator import Emulator, Surface
+from discframe.core.emulator import Emulator
 from discframe.core.runs import Runs
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
+from discframe.core.surface import Surface
 from discframe.testing.comparing import check_covariance, close
 from discframe.testing.problems import Problems, checking
 

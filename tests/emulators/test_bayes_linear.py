@@ -242,7 +242,10 @@ def test_a_subclass_gets_labels_cross_validation_and_checks():
     x = design(10)
     fitted = Average().fit(runs_of(x, y=np.arange(10.0), broken=np.arange(10.0)))
     assert fitted.predict(TEST[:2], "y").mean["y"].values.tolist() == [4.5, 4.5]
-    assert fitted.held_out("y").mean["y"][0] == np.mean([1, 2, 3, 4, 6, 7, 8, 9])
+    # Five folds of two runs: each mean leaves out its own run and one other, its partner's.
+    partner = (45 - 8 * fitted.held_out("y").mean["y"].values - np.arange(10)).astype(int)
+    assert (partner[partner] == np.arange(10)).all()
+    assert (partner != np.arange(10)).all()
     with pytest.raises(DiscframeError, match="broken predicts NaN"):
         fitted.predict(TEST)
 

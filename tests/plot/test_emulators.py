@@ -4,7 +4,7 @@ from attrs import evolve
 from matplotlib.collections import QuadMesh
 
 from discframe import InputError, diagnose, plot
-from discframe.core.emulator import Uninformed
+from discframe.core.surface import Uninformed
 
 
 def notes(figure):
