@@ -1,9 +1,10 @@
 """One Gaussian process in GPy. Importing this module imports GPy, which is slow."""
 
-import re
+import inspect
+import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ def _quietly() -> Iterator[None]:
 
 with _quietly():
     import GPy
+
+logger = logging.getLogger(__name__)
 
 _JITTER = 1e-8
 
@@ -144,29 +147,52 @@ class Process:
 
 
 def describe(kernel: Any) -> Any:
-    """A kernel as plain data; or as it is, if GPy cannot build it again from a description."""
-    with suppress(NotImplementedError, AttributeError, TypeError, KeyError), _quietly():
-        description = kernel.to_dict()
-        if np.allclose(rebuild(description).param_array, kernel.param_array):
-            return description
+    """A kernel as plain data; or as it is, with a warning, if that would not give it back."""
+    if not isinstance(kernel, GPy.kern.Kern):
+        return kernel
+    points = np.random.default_rng(0).random((4, max(kernel.active_dims) + 1))
+    try:
+        description = _description(kernel)
+        with _quietly():
+            same = np.allclose(rebuild(description).K(points), kernel.copy().K(points))
+        reason = "it would come back changed"
+    except (InputError, TypeError) as error:
+        same, reason = False, str(error)
+    if same:
+        return description
+    logger.warning("The GPy kernel %r cannot be stored: %s", kernel.name, reason)
     return kernel
+
+
+def _description(kernel: Any) -> dict[str, Any]:
+    """Its class, arguments and values. GPy's own ``to_dict`` fails for several of its kernels."""
+    kind = type(kernel)
+    if kind in (GPy.kern.Add, GPy.kern.Prod):
+        return {"kind": kind.__name__, "parts": [_description(part) for part in kernel.parts]}
+    names = [name for name in inspect.signature(kind.__init__).parameters if hasattr(kernel, name)]
+    given = {name: getattr(kernel, name) for name in names}
+    arguments = {
+        name: np.array(value) if isinstance(value, np.ndarray) else value
+        for name, value in given.items()
+    }
+    if any(isinstance(value, GPy.kern.Kern) or callable(value) for value in arguments.values()):
+        raise InputError("it is built from other code")
+    return {"kind": kind.__name__, "arguments": arguments, "values": kernel.param_array.copy()}
 
 
 def rebuild(description: Any) -> Any:
     """The inverse of :func:`describe`."""
     if not isinstance(description, dict):
         return description
-
-    def check(part: dict[str, Any]) -> None:
-        # GPy evaluates these names, so let none through but those of its own kernels.
-        if not re.fullmatch(r"GPy\.kern\.[A-Za-z]\w*", part["class"]):
-            raise InputError(f"{part['class']!r} is not a GPy kernel.")
-        for inner in part.get("parts", {}).values():
-            check(inner)
-
-    check(description)
+    kind = getattr(GPy.kern, description["kind"], None)
+    if not (isinstance(kind, type) and issubclass(kind, GPy.kern.Kern)):
+        raise InputError(f"{description['kind']!r} is not a GPy kernel.")
     with _quietly():
-        return GPy.kern.Kern.from_dict(description)
+        if "parts" in description:
+            return kind([rebuild(part) for part in description["parts"]])
+        kernel = kind(**description["arguments"])
+        kernel[:] = description["values"]
+    return kernel
 
 
 def kernel_for(given: Any, inputs: int) -> Any:

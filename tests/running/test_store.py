@@ -348,3 +348,41 @@ def test_an_input_can_become_an_integer(tmp_path):
             Study(simulator, Observations({"output": 3}, 0.2), folder=tmp_path)
         )
     assert study.region.contains({"n": [9, 20]}).tolist() == [True, False]
+
+
+KERNELS = "RBF Matern32 RatQuad Linear Poly Bias MLP StdPeriodic Cosine Brownian PeriodicMatern32"
+
+
+@pytest.mark.parametrize("name", KERNELS.split())
+def test_a_gpy_kernel_is_stored_whether_or_not_gpy_can_describe_it(decay, tmp_path, name):
+    from discframe.emulators.gpy_process import GPy
+
+    kernel = getattr(GPy.kern, name)(1) * GPy.kern.RBF(1, lengthscale=0.4) + GPy.kern.Matern52(1)
+    match = HistoryMatch(
+        ExternalDiscrepancy(2), emulator=GPyEmulator(kernel, steps=3, calibrate=False), waves=1
+    )
+    study = match.run(Study(decay.simulator(), decay.observed, folder=tmp_path))
+    before, after = (
+        each.region.waves[0].predictor.predict(RATES).to_dataset()
+        for each in (study, Study.open(tmp_path))
+    )
+    xr.testing.assert_allclose(before, after, rtol=1e-4, atol=1e-3)
+
+
+def test_a_kernel_that_cannot_be_stored_is_named_and_the_rest_still_opens(decay, tmp_path, caplog):
+    from discframe.emulators.gpy_process import GPy
+
+    class Mine(GPy.kern.RBF):
+        pass
+
+    match = HistoryMatch(
+        ExternalDiscrepancy(2),
+        emulator=GPyEmulator(Mine(1, name="mine"), steps=0, calibrate=False),
+        waves=1,
+    )
+    study = match.run(Study(decay.simulator(), decay.observed, folder=tmp_path))
+    assert "kernel 'mine' cannot be stored" in caplog.text
+    opened = Study.open(tmp_path)
+    assert opened.region.volume == study.region.volume
+    with pytest.raises(StoreError, match="Mine"):
+        opened.region.contains(RATES)
