@@ -181,7 +181,9 @@ class DiscrepancyAssessment(Analysis):
                 "No input has an unperturbed run and two perturbed ones that succeeded."
             )
         internal = InternalDiscrepancy(experiment, self.emulator, self.form)
-        discrepancy = StructuralDiscrepancy(internal, self.external, predictor_for(study, None))
+        discrepancy = StructuralDiscrepancy(internal, self.external).bound_to(
+            predictor_for(study, None)
+        )
         return study.replace(
             discrepancy=discrepancy, region=cautious.rejudged(discrepancy, experiment.input_array)
         )

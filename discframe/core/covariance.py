@@ -20,6 +20,9 @@ class Correlation(Protocol):
     def block(self, rows: Index, columns: Index) -> Array:
         """The entries (rows, columns)."""
 
+    def draw(self, count: int, outputs: Index, rng: np.random.Generator) -> Array:
+        """Standard Gaussian vectors (count, outputs) with this correlation; no output repeats."""
+
 
 @frozen(eq=False)
 class LowRankCorrelation:
@@ -82,6 +85,13 @@ class LowRankCorrelation:
         """The entries (rows, columns)."""
         return np.where(rows[:, None] == columns, 1.0, self.factor[rows] @ self.factor[columns].T)
 
+    def draw(self, count: int, outputs: Index, rng: np.random.Generator) -> Array:
+        """Standard Gaussian vectors (count, outputs) with this correlation."""
+        factor = self.factor[outputs]
+        rest = np.sqrt((1 - (factor**2).sum(axis=1)).clip(0))
+        shared = rng.normal(size=(count, factor.shape[1])) @ factor.T
+        return np.asarray(shared + rest * rng.normal(size=shared.shape))
+
 
 class Covariance(ABC):
     """One covariance matrix between outputs at each of several points."""
@@ -89,6 +99,13 @@ class Covariance(ABC):
     @abstractmethod
     def block(self, points: Index, rows: Index, columns: Index) -> Array:
         """The entries (points, rows, columns)."""
+
+    @abstractmethod
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """An independent Gaussian vector about zero for each of ``points``: (points, outputs).
+
+        Points may repeat, but outputs may not.
+        """
 
 
 @frozen(eq=False)
@@ -103,8 +120,15 @@ class Scaled(Covariance):
         shape = (
             self.correlation.block(rows, columns) if self.correlation else rows[:, None] == columns
         )
-        sd = self.sd[points]
-        return np.asarray(sd[:, rows, None] * shape * sd[:, None, columns])
+        left, right = self.sd[np.ix_(points, rows)], self.sd[np.ix_(points, columns)]
+        return np.asarray(left[:, :, None] * shape * right[:, None, :])
+
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
+        sd = self.sd[np.ix_(points, outputs)]
+        if self.correlation:
+            return sd * self.correlation.draw(len(points), outputs, rng)
+        return sd * rng.normal(size=sd.shape)
 
 
 @frozen(eq=False)
@@ -120,6 +144,13 @@ class Sum(Covariance):
             total += part.block(points, rows, columns)
         return total
 
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
+        total = np.zeros((len(points), len(outputs)))
+        for part in self.parts:
+            total += part.draw(points, outputs, rng)
+        return total
+
 
 @frozen(eq=False)
 class Mapped(Covariance):
@@ -127,13 +158,21 @@ class Mapped(Covariance):
 
     source: Covariance
     outputs: Index
-    factor: Array
+    factor: Array | None = None
 
     def block(self, points: Index, rows: Index, columns: Index) -> Array:
         """The entries (points, rows, columns)."""
         block = self.source.block(points, self.outputs[rows], self.outputs[columns])
-        factor = self.factor[points]
-        return factor[:, rows, None] * block * factor[:, None, columns]
+        if self.factor is None:
+            return block
+        left, right = self.factor[np.ix_(points, rows)], self.factor[np.ix_(points, columns)]
+        return left[:, :, None] * block * right[:, None, :]
+
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
+        distinct, each = np.unique(self.outputs[outputs], return_inverse=True)
+        drawn = self.source.draw(points, distinct, rng)[:, each]
+        return drawn if self.factor is None else drawn * self.factor[np.ix_(points, outputs)]
 
 
 @frozen(eq=False)
@@ -147,6 +186,10 @@ class AtPoints(Covariance):
         """The entries (points, rows, columns)."""
         return self.source.block(self.points[points], rows, columns)
 
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
+        return self.source.draw(self.points[points], outputs, rng)
+
 
 @frozen(eq=False)
 class Pooled(Covariance):
@@ -156,11 +199,13 @@ class Pooled(Covariance):
         source: The covariance at each point.
         weights: (points, outputs); each column sums to one, and is zero where it is missing.
         offsets: Each point's mean minus the pooled mean, (points, outputs).
+        chances: The weight of each point, whatever outputs it has; they sum to one.
     """
 
     source: Covariance
     weights: Array
     offsets: Array
+    chances: Array
 
     def block(self, points: Index, rows: Index, columns: Index) -> Array:
         """The entries (points, rows, columns)."""
@@ -172,3 +217,10 @@ class Pooled(Covariance):
             between = np.outer(offset[rows], offset[columns])
             total += np.outer(root[rows], root[columns]) * (within + between)
         return np.broadcast_to(total, (len(points), *total.shape))
+
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """Draws from the mixture that was pooled; NaN where the point drawn lacks an output."""
+        chosen = rng.choice(len(self.chances), len(points), p=self.chances)
+        cells = np.ix_(chosen, outputs)
+        drawn = self.offsets[cells] + self.source.draw(chosen, outputs, rng)
+        return np.where(self.weights[cells] > 0, drawn, np.nan)

@@ -262,3 +262,6 @@ class _ErrorCorrelation:
 
     def block(self, rows: Index, columns: Index) -> Array:
         return self._estimate.block(rows, columns)
+
+    def draw(self, count: int, outputs: Index, rng: np.random.Generator) -> Array:
+        return self._estimate.draw(count, outputs, rng)

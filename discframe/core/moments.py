@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide
 from discframe.core.covariance import AtPoints, Correlation, Covariance, Mapped, Pooled, Scaled, Sum
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, require_count
 from discframe.core.layout import Layout, Outputs
+from discframe.core.seeds import generator
 
-MOST_COVARIANCE_ENTRIES = 5 * 10**8
+MOST_ENTRIES = 5 * 10**8
 
 
 @frozen(eq=False, repr=False, slots=False)
@@ -50,7 +51,7 @@ class Moments:
         self,
         mean: ArrayLike = 0.0,
         sd: ArrayLike = 0.0,
-        correlation: Correlation | None = None,
+        correlation: Correlation | Covariance | None = None,
         *,
         reducible: bool = False,
     ) -> "Moments":
@@ -59,17 +60,34 @@ class Moments:
         Args:
             mean: Its mean, which must broadcast to (points, outputs).
             sd: Its standard deviation, likewise.
-            correlation: Its correlation between outputs; none by default.
+            correlation: Its correlation between outputs, for all points or for each; none by
+                default.
             reducible: Whether more simulator runs would remove it.
         """
         sd = self._broadcast(sd)
         variance = sd**2
+        error = (
+            Mapped(correlation, np.arange(len(self.layout)), sd)
+            if isinstance(correlation, Covariance)
+            else Scaled(sd, correlation)
+        )
         return Moments(
             self.layout,
             self.means + self._broadcast(mean),
             self.variances + variance,
             self.reducible + variance if reducible else self.reducible,
-            Sum((self.structure, Scaled(sd, correlation))),
+            Sum((self.structure, error)),
+            single=self.single,
+        )
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """The moments of the sum of two uncorrelated vectors, with the same points and outputs."""
+        return Moments(
+            self.layout,
+            self.means + other.means,
+            self.variances + other.variances,
+            self.reducible + other.reducible,
+            Sum((self.structure, other.structure)),
             single=self.single,
         )
 
@@ -107,13 +125,12 @@ class Moments:
 
     def take(self, columns: Index) -> "Moments":
         """The moments of some of the outputs, by position."""
-        means = self.means[:, columns]
         return Moments(
             self.layout.take(columns),
-            means,
+            self.means[:, columns],
             self.variances[:, columns],
             self.reducible[:, columns],
-            Mapped(self.structure, columns, np.broadcast_to(1.0, means.shape)),
+            Mapped(self.structure, columns),
             single=self.single,
         )
 
@@ -153,7 +170,7 @@ class Moments:
             mean,
             average(self.variances + offsets**2),
             average(self.reducible),
-            Pooled(self.structure, share, offsets),
+            Pooled(self.structure, share, offsets, given / given.sum()),
             single=True,
         )
 
@@ -185,13 +202,29 @@ class Moments:
         reach = NormalDist().inv_cdf(0.5 + probability / 2) * np.sqrt(self.variances)
         return self._label(self.means - reach), self._label(self.means + reach)
 
+    def sample(self, count: int, seed: int = 0, outputs: Outputs = None) -> xr.Dataset:
+        """Joint draws of ``outputs`` along ``sample``: Gaussian, or a mixture if pooled."""
+        require_count("The size of a sample", count)
+        chosen = self.select(outputs)
+        points, columns = np.arange(len(self.means)), np.arange(len(chosen.layout))
+        if (values := count * chosen.means.size) > MOST_ENTRIES:
+            raise InputError(
+                f"This sample has {values:,} values, and the limit is {MOST_ENTRIES:,}. "
+                "Ask for fewer draws, outputs or points."
+            )
+        drawn = chosen.structure.draw(np.tile(points, count), columns, generator(seed, "moments"))
+        drawn = chosen.means + drawn.reshape(count, *chosen.means.shape)
+        if self.single:
+            return chosen.layout.dataset(drawn[:, 0], "sample")
+        return chosen.layout.dataset(drawn, "sample", "point")
+
     def covariance(self, outputs: Outputs = None) -> xr.DataArray:
         """The covariance between ``outputs`` at each point: (point, output, other)."""
         columns = self.layout.columns(outputs)
-        if (entries := len(self.means) * len(columns) ** 2) > MOST_COVARIANCE_ENTRIES:
+        if (entries := len(self.means) * len(columns) ** 2) > MOST_ENTRIES:
             raise InputError(
                 f"This covariance has {entries:,} entries, and the limit is "
-                f"{MOST_COVARIANCE_ENTRIES:,}. Ask for fewer outputs or points."
+                f"{MOST_ENTRIES:,}. Ask for fewer outputs or points."
             )
         block = self.structure.block(np.arange(len(self.means)), columns, columns)
         missing = np.isnan(self.means[:, columns])

@@ -59,7 +59,7 @@ def adjust(
             variances[points, part] = before.variances[points, part] - (gain**2).sum(axis=1)
         log_density[points] = whitener.log_normaliser - 0.5 * (surprise**2).sum(axis=(1, 2))
     variances = variances.clip(0)
-    structure = Mapped(update, wanted, np.broadcast_to(1.0, means.shape))
+    structure = Mapped(update, wanted)
     reducible = np.minimum(before.reducible, variances)
     return Moments(
         before.layout, means, variances, reducible, structure, single=prior.single
@@ -114,3 +114,16 @@ class _Adjusted(Covariance):
         whitener = self.whitener(points)
         resolved = self.gain(whitener, points, rows).mT @ self.gain(whitener, points, columns)
         return np.asarray(self.prior.structure.block(points, rows, columns) - resolved)
+
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        # Matheron's rule: a prior draw, less what its own observations would predict of it.
+        joint = np.concatenate([self.observed, outputs])
+        prior = Mapped(self.prior.structure, joint).draw(points, np.arange(len(joint)), rng)
+        seen, drawn = np.split(prior, [len(self.observed)], axis=1)
+        seen += self.error.draw(np.zeros_like(points), np.arange(len(self.observed)), rng)
+        for point in np.unique(points)[:, None]:
+            here, whitener = points == point, self.whitener(point)
+            surprise = whitener(seen[here].T[None])[0]
+            for part in chunks(len(outputs), WORKING_VALUES // len(self.observed)):
+                drawn[here, part] -= surprise.T @ self.gain(whitener, point, outputs[part])[0]
+        return drawn

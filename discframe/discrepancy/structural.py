@@ -1,20 +1,16 @@
 """The total discrepancy, (4.1)."""
 
-from collections.abc import Mapping
-
 from attrs import evolve, field, frozen
 
-from discframe.core.arrays import Array
 from discframe.core.derived import DerivedOutput
-from discframe.core.discrepancy import Discrepancy
+from discframe.core.discrepancy import Composite, Discrepancy
 from discframe.core.errors import instance
-from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
 from discframe.discrepancy.internal import InternalDiscrepancy
 
 
 @frozen(eq=False)
-class StructuralDiscrepancy(Discrepancy):
+class StructuralDiscrepancy(Composite):
     """Reality is M (f + mu_I + sigma_I eps) + eps_E: the internal part, and then the external.
 
     ::
@@ -45,14 +41,14 @@ class StructuralDiscrepancy(Discrepancy):
             internal, external = discrepancy, None
         else:
             internal, external = None, discrepancy
-        return cls(internal, external, predictor)
+        return cls(internal, external and external.bound_to(predictor), predictor)
 
-    def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
-        """Apply each part in turn."""
-        for part in (self.internal, self.external):
-            if part is not None:
-                prediction = part.apply(inputs, prediction)
-        return prediction
+    def _given(self) -> tuple[Discrepancy | None, ...]:
+        return self.internal, self.external
+
+    def bound_to(self, predictor: Predictor) -> "StructuralDiscrepancy":
+        """The same total, for the latest runs."""
+        return self.of(self, predictor)
 
     def derive(self, *outputs: DerivedOutput) -> "StructuralDiscrepancy":
         """Extend each part to the new outputs."""
