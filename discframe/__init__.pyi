@@ -35,6 +35,7 @@ from .core.moments import Moments as Moments
 from .core.observations import Observations as Observations
 from .core.perturbation import Perturbation as Perturbation
 from .core.predictor import Predictor as Predictor
+from .core.processes import StationaryProcess as StationaryProcess
 from .core.region import Region as Region
 from .core.runs import Runs as Runs
 from .core.simulator import Simulator as Simulator
