@@ -154,6 +154,16 @@ class Adjusted:
 
         The bound lets only a quarter of the runs explain u; the mean is always exact.
         """
+        linear, variance = self._explain(points, bound)
+        return linear[0], variance
+
+    def with_coefficients(self, points: Array) -> tuple[Array, Array]:
+        """Cov(f(x), b) as (points, columns of R), where a = E a + R b; and Var f(x)."""
+        linear, variance = self._explain(points, bound=False)
+        return linear[1:].T, variance
+
+    def _explain(self, points: Array, bound: bool) -> tuple[Array, Array]:
+        """The mean above the rows of R' h, and the variance."""
         runs = len(self._points)
         used = min(max(runs // 4, _LEAST_BOUNDING_RUNS), runs) if bound else runs
         whiten = np.asfortranarray(self._whiten[:used, :used])
@@ -166,7 +176,7 @@ class Adjusted:
             )
             left[part] -= np.einsum("ij,ij->i", white, white)
         residual = self.beliefs.variance * np.maximum(left, 0)
-        return linear[0], residual + np.einsum("ij,ij->j", linear[1:], linear[1:])
+        return linear, residual + np.einsum("ij,ij->j", linear[1:], linear[1:])
 
     def covariance(self, points: Array, others: Array) -> Array:
         """Cov(f(x), f(x')), of shape (points, others)."""
