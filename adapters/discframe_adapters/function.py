@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
@@ -12,6 +13,7 @@ from discframe.core.errors import SimulatorError, instance
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 from discframe_adapters.signatures import Arguments
+from discframe_adapters.varying import Varying
 
 _RANDOMNESS = ("seed", "rng")
 
@@ -34,6 +36,9 @@ class FunctionSimulator(Simulator):
         outputs: Names for the entries along a returned array's first axis (after runs), or for
             the items of a returned tuple. Without them, an array is one output, ``output``.
         constants: Values for arguments that have no default, or should have another.
+        varying: The grid of each input or argument that may vary over time, space or groups,
+            such as ``{"rate": {"time": times}}``, or ``{"rate": "time"}`` for one in ``coords``.
+            It always arrives as an array on that grid (after runs), perturbed or not.
     """
 
     function: Callable[..., Any]
@@ -44,14 +49,18 @@ class FunctionSimulator(Simulator):
     coords: Mapping[str, ArrayLike] = field(factory=dict, kw_only=True)
     outputs: str | Sequence[str] | None = field(default=None, kw_only=True)
     constants: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    varying: Mapping[str, Any] = field(factory=dict, kw_only=True)
     settings: Mapping[str, Any] = field(init=False, repr=False)
     stochastic: bool = field(init=False)
+    _varying: Varying = field(init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         arguments = Arguments.of(self.function)
         arguments.check([*self.space, *self.constants], optional=_RANDOMNESS)
         settings = arguments.constants([*self.space, *_RANDOMNESS]) | dict(self.constants)
-        object.__setattr__(self, "settings", settings)
+        varying = Varying.of(self.varying, self.space.names, settings, self.coords)
+        object.__setattr__(self, "_varying", varying)
+        object.__setattr__(self, "settings", settings | varying.settings)
         object.__setattr__(self, "stochastic", bool(self._randomness))
 
     @cached_property
@@ -59,13 +68,26 @@ class FunctionSimulator(Simulator):
         taken = Arguments.of(self.function).constants([*self.space, *self.constants])
         return [name for name in _RANDOMNESS if name in taken]
 
+    def _arguments(self, inputs: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+        runs = len(next(iter(inputs.values()))) if self.vectorised else None
+        values = self._varying.apply({**settings, **inputs}, self.settings, runs)
+        # What is labelled by default stays so when it is perturbed.
+        for name, value in values.items():
+            default = None if name in self.varying else self.settings.get(name)
+            if isinstance(default, xr.DataArray) and value is not default:
+                dims = (*["run"] * self.vectorised, *default.dims)
+                values[name] = xr.DataArray(
+                    value, default.coords, dims, default.name, default.attrs
+                )
+        return values
+
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Call the function."""
         random = {
             name: np.random.default_rng(seed) if name == "rng" else seed
             for name in self._randomness
         }
-        result = self.function(**{**settings, **inputs, **random})
+        result = self.function(**{**self._arguments(inputs, settings), **random})
         if self.outputs is None or result is None or isinstance(result, Mapping):
             return result
         if isinstance(self.outputs, str):

@@ -54,7 +54,8 @@ class Solver:
         sizes = np.full(initial.shape[1], 1e-3 * self.max_step)
         with np.errstate(all="ignore"):  # overflow rejects a step, and in the end fails a run
             for stop, jump in jumps:
-                self._advance(start, stop, state, sizes, solution)
+                if stop > start:
+                    self._advance(start, stop, state, sizes, solution)
                 start, state = stop, jump(state)
             self._advance(start, self.times[-1], state, sizes, solution)
         return solution

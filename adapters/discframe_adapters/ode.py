@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from numbers import Real
+from heapq import merge
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import xarray as xr
 from attrs import field, frozen
 from attrs.validators import optional
 from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import CubicSpline
 
 from discframe.core.arrays import Array, Index
 from discframe.core.errors import InputError, SimulatorError, count, instance, positive, unknown
@@ -18,8 +17,11 @@ from discframe.core.layout import Layout
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 from discframe_adapters.integrate import Jump, Solver
+from discframe_adapters.parameters import varied
+from discframe_adapters.plain import as_settings, check_names
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.steppers import Rates
+from discframe_adapters.varying import Varying
 
 
 def _times(times: ArrayLike) -> NDArray[Any]:
@@ -27,17 +29,20 @@ def _times(times: ArrayLike) -> NDArray[Any]:
     return array.astype("datetime64[ns]") if array.dtype.kind in "MOU" else array
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+
+
+def _is_series(value: object) -> bool:
+    return isinstance(value, xr.DataArray) and "time" in value.dims
+
+
 @frozen(eq=False)
 class ODESimulator(Simulator):
     """Solves dy/dt = rates(t, y) for a whole ensemble at once, with error control for each run.
 
-    Its settings, and the perturbations that change them, are:
-
-    - each argument of ``rates`` that has a default: ``FixedParameter``;
-    - ``initial.STATE`` and ``initial_factor.STATE``: ``InitialCondition``;
-    - ``variation.PARAMETER``, a factor over time: ``TimeVarying``;
-    - ``noise.STATE`` and ``noise_power.STATE``: ``StateNoise``;
-    - ``rtol``: ``SolverTolerance``.
+    Every perturbation applies as it stands, except that series need ``forcing``, and groups or
+    space need ``varying``. See :doc:`/guide/perturbations`.
 
     Args:
         rates: ``rates(time, state, **parameters)`` returns each state's rate of change.
@@ -47,12 +52,17 @@ class ODESimulator(Simulator):
         times: When to report the states, along ``time``: increasing numbers or dates. With
             dates, ``rates`` sees days since ``start``.
         start: When ``initial`` holds; by default, the first of ``times``.
+        forcing: Arguments of ``rates`` that are series: each a DataArray along ``time``, or
+            ``{"time": [...], "values": [...]}``. ``rates`` gets them interpolated linearly.
+        varying: The grid of each parameter that may differ between groups or places, such as
+            ``{"contact": {"age": ages}}``; ``rates`` gets it as (*grid, runs). Put ``time`` in
+            the grid if it may vary in time as well. Any other parameter can vary in time.
         stiff: Whether to use an implicit Rosenbrock method in place of Dormand-Prince.
         rtol: The error allowed in a step, relative to each state.
         atol: The error allowed on top of that. By default it is 1e-6 x ``rtol`` x the smallest
             starting value that is not zero, so it follows the states' units.
         max_step: The longest step; by default 1/20 of the span. Set it below the length of any
-            brief forcing, which a step could otherwise pass over.
+            brief pulse written into ``rates``, which a step could otherwise pass over.
         intervals: Into how many equal intervals time-varying parameters and noise divide the span.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
         version: Change this to make stored runs stale, as when a file that it reads changes.
@@ -63,6 +73,8 @@ class ODESimulator(Simulator):
     initial: Mapping[str, float | str] = field(validator=instance(Mapping))
     times: NDArray[Any] = field(converter=_times, repr=False)
     start: Any = field(default=None, kw_only=True)
+    forcing: Mapping[str, Any] = field(factory=dict, kw_only=True, converter=as_settings)
+    varying: Mapping[str, Any] = field(factory=dict, kw_only=True)
     stiff: bool = field(default=False, kw_only=True)
     rtol: float = field(default=1e-7, kw_only=True, validator=positive)
     atol: float | None = field(default=None, kw_only=True, validator=optional(positive))
@@ -87,9 +99,9 @@ class ODESimulator(Simulator):
         for name in starts:
             if name not in self.space.names:
                 raise InputError(f"In initial, {unknown('input', name, self.space.names)}")
-        self._arguments.check(
-            [n for n in self.space if n not in starts or self._arguments.takes(n)]
-        )
+        check_names(self.space, self.forcing, stochastic=False)
+        inputs = [n for n in self.space if n not in starts or self._arguments.takes(n)]
+        self._arguments.check([*inputs, *self.forcing])
         states = dict.fromkeys(self.initial, ("time", np.zeros(len(self.times))))
         object.__setattr__(self, "layout", Layout.of(xr.Dataset(states, {"time": self.times})))
         object.__setattr__(self, "coords", {"time": self.times})
@@ -102,27 +114,35 @@ class ODESimulator(Simulator):
     @cached_property
     def _parameters(self) -> list[str]:
         """What ``rates`` is given by name."""
-        return list(
-            dict.fromkeys([*filter(self._arguments.takes, self.space), *self._arguments.defaults])
-        )
+        inputs = filter(self._arguments.takes, self.space)
+        return list(dict.fromkeys([*inputs, *self._arguments.defaults, *self.forcing]))
 
     @cached_property
     def _clock(self) -> Array:
         """The start and then the reporting times, as numbers."""
         if self.times.ndim != 1 or not self.times.size:
             raise InputError(f"times must be a list of times, not of shape {self.times.shape}.")
-        start = self.times[0] if self.start is None else _times(self.start)
+        return np.append(self._elapsed(self._start), self._elapsed(self.times))
+
+    @property
+    def _start(self) -> Any:
+        return self.times[0] if self.start is None else _times(self.start)
+
+    def _elapsed(self, labels: ArrayLike) -> Array:
+        """Times as ``rates`` sees them."""
+        times = _times(labels)
+        if times.dtype.kind != "M":
+            return times.astype(float)
         if self.times.dtype.kind != "M":
-            return np.append(start, self.times).astype(float)
-        return np.asarray((np.append(start, self.times) - start) / np.timedelta64(1, "D"))
+            raise InputError("A time is given as a date, but times are numbers.")
+        return np.asarray((times - self._start) / np.timedelta64(1, "D"))
 
     @cached_property
     def _knots(self) -> Array:
         return np.linspace(self._clock[0], self._clock[-1], self.intervals + 1)
 
     def _defaults(self) -> dict[str, Any]:
-        constants = self._arguments.constants(self.space.names)
-        steady = xr.DataArray(np.ones(self.intervals + 1), {"time": self._knots})
+        constants = self._arguments.constants(self.space.names) | dict(self.forcing)
         # Noise strikes mid-interval, so the variance that has built up is right at each knot.
         quiet = xr.DataArray(
             np.zeros(self.intervals), {"time": (self._knots[1:] + self._knots[:-1]) / 2}
@@ -136,8 +156,31 @@ class ODESimulator(Simulator):
                 f"noise.{state}": quiet,
                 f"noise_power.{state}": 1.0,
             }
-        varying = [name for name in self._parameters if isinstance(constants.get(name, 0.0), Real)]
-        return constants | settings | {f"variation.{name}": steady for name in varying}
+        inputs = [name for name in self._parameters if name not in constants]
+        numbers = [name for name in self._parameters if _is_number(constants.get(name, 0.0))]
+        grids = {**dict.fromkeys(numbers, "time"), **self.varying}
+        fixed = {k: v for k, v in constants.items() if not isinstance(v, xr.DataArray)}
+        settings = (
+            constants | settings | Varying.of(grids, inputs, fixed, {"time": self._knots}).settings
+        )
+        for name in self._parameters:
+            self._require_span(name, settings.get(f"variation.{name}", settings.get(name)))
+        return settings
+
+    def _require_span(self, name: str, grid: Any) -> None:
+        """Refuse a series that would have to be extrapolated."""
+        timed = _is_series(grid)
+        if not timed and name not in self.forcing:
+            return
+        times = self._elapsed(grid["time"].values) if timed else np.full(1, np.nan)
+        (start, end), slack = self._clock[[0, -1]], 1e-9 * np.ptp(self._clock)
+        if not (
+            (np.diff(times) > 0).all() and times[0] <= start + slack and times[-1] >= end - slack
+        ):
+            raise InputError(
+                f"{name!r} needs a coordinate time that increases, from no later than the start "
+                "to no earlier than the last of times."
+            )
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Solve every run."""
@@ -162,29 +205,20 @@ class ODESimulator(Simulator):
             self.max_step or np.ptp(self._clock) / 20,
             self.stiff,
         )
-        solution = solver.solve(self._clock[0], initial, self._jumps(settings, changed))
+        jumps = merge(self._jumps(settings, changed), self._corners(), key=lambda jump: jump[0])
+        solution = solver.solve(self._clock[0], initial, jumps)
         return {state: solution[:, row].T for row, state in enumerate(self.initial)}
 
     def _equations(self, given: Mapping[str, Array]) -> Callable[[Index], Rates]:
         """A function that binds ``rates`` to the parameters of some of the runs."""
-        knots, spacing = self._knots, self._knots[1] - self._knots[0]
-        # Each spline's coefficients as (run and interval, power), for one gather a call.
-        splines = {
-            name: CubicSpline(knots, path, axis=1).c.T.reshape(-1, 4)
+        paths = {
+            name: path
             for name in self._parameters
-            if (path := given.get(f"variation.{name}")) is not None
+            if (path := varied(name, given, self.settings, self._elapsed))
         }
 
         def rates(runs: Index, steady: dict[str, Any], time: Array, state: Array) -> Array:
-            parameters = dict(steady)
-            if splines:
-                interval = np.minimum(((time - knots[0]) / spacing).astype(int), self.intervals - 1)
-                offset, rows = time - knots[interval], runs * self.intervals + interval
-                for name, spline in splines.items():
-                    cubic, square, linear, level = spline.take(rows, axis=0).T
-                    parameters[name] = steady[name] * (
-                        ((cubic * offset + square) * offset + linear) * offset + level
-                    )
+            parameters = steady | {name: path(runs, time) for name, path in paths.items()}
             return self._checked(self.rates(time, state, **parameters), state.shape)
 
         def rates_of(runs: Index) -> Rates:
@@ -194,6 +228,7 @@ class ODESimulator(Simulator):
                 if name in given
                 else self.settings[name]
                 for name in self._parameters
+                if name not in paths
             }
             return partial(rates, runs, steady)
 
@@ -212,6 +247,14 @@ class ODESimulator(Simulator):
         for row, change in enumerate(changes):
             rates[row] = change
         return rates
+
+    def _corners(self) -> Iterator[tuple[float, Jump]]:
+        """Stops at each time of a forcing, so that no step straddles a corner or misses a pulse."""
+        series = [self.settings[n] for n in self._parameters if _is_series(self.settings.get(n))]
+        times = [self._elapsed(each["time"].values) for each in series]
+        for time in np.unique(np.concatenate([[], *times])):
+            if self._clock[0] < time < self._clock[-1]:
+                yield time, lambda states: states
 
     def _jumps(
         self, settings: Mapping[str, Any], changed: Mapping[str, Array]

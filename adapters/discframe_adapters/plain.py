@@ -12,6 +12,8 @@ from discframe.core.errors import InputError
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 
+_STEPS = {"start", "stop", "step"}
+
 
 class RunFailedError(Exception):
     """One run gave no outputs. It is no DiscframeError, since those stop the batch."""
@@ -30,9 +32,8 @@ def as_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 def _setting(name: str, default: Any) -> Any:
     try:
         if isinstance(default, Mapping):
-            grid = {dim: list(labels) for dim, labels in default.items() if dim != "values"}
-            values = np.broadcast_to(default["values"], [len(each) for each in grid.values()])
-            default = xr.DataArray(values.copy(), grid, list(grid))
+            grid = as_grid({dim: labels for dim, labels in default.items() if dim != "values"})
+            default = grid.copy(data=np.broadcast_to(default["values"], grid.shape).copy())
         if np.asarray(default).dtype.kind in "biufU":
             return default
     except (KeyError, TypeError, ValueError):
@@ -43,13 +44,27 @@ def _setting(name: str, default: Any) -> Any:
     )
 
 
+def as_grid(given: Mapping[str, Any]) -> xr.DataArray:
+    """Zeros over the labels of each dimension.
+
+    Scattered points are one dimension with a table of coordinates: ``{"well": {"x": x, "y": y}}``.
+    """
+    coords = {}
+    for dim, labels in given.items():
+        scattered = isinstance(labels, Mapping) and labels.keys() != _STEPS
+        for name, values in as_coords(labels if scattered else {dim: labels}).items():
+            coords[name] = dim, values
+    sizes = xr.Dataset(coords=coords).sizes
+    return xr.DataArray(np.zeros([sizes[dim] for dim in given]), coords, list(given))
+
+
 def as_coords(given: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     """The labels of each dimension, which may be given as a table of start, stop and step."""
     return {dim: _labels(dim, labels) for dim, labels in given.items()}
 
 
 def _labels(dim: str, labels: Any) -> NDArray[Any]:
-    if isinstance(labels, Mapping) and labels.keys() == {"start", "stop", "step"}:
+    if isinstance(labels, Mapping) and labels.keys() == _STEPS:
         start, stop, step = labels["start"], labels["stop"], labels["step"]
         labels = start + step * np.arange(int((stop - start) / step + 1e-9) + 1 if step else 0)
     array = np.asarray(labels)
@@ -75,12 +90,16 @@ def plain(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str,
 
 
 def grids(settings: Mapping[str, Any]) -> dict[str, dict[str, list[Any]]]:
-    """The coordinates of each setting that is a path or a field."""
+    """The coordinates of each setting that is a path or a field, with dates as ISO 8601 text."""
     return {
-        name: {str(dim): default[dim].values.tolist() for dim in default.dims}
+        name: {str(key): _listed(default[key].values) for key in (*default.dims, *default.coords)}
         for name, default in settings.items()
         if isinstance(default, xr.DataArray)
     }
+
+
+def _listed(labels: NDArray[Any]) -> Any:
+    return (np.datetime_as_string(labels, "auto") if labels.dtype.kind == "M" else labels).tolist()
 
 
 def described(simulator: Simulator) -> dict[str, Any]:

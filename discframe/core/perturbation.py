@@ -7,9 +7,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, unknown
 from discframe.core.runs import Settings
 from discframe.core.simulator import Simulator
+
+
+class NoSettingError(InputError):
+    """A perturbation needs a setting that the simulator lacks."""
+
+    def __init__(self, setting: str) -> None:
+        super().__init__(f"The simulator has no setting {setting!r}.")
+        self.setting = setting
+
+    def explain(self, simulator: Simulator) -> str:
+        """What is wrong, and how to put it right."""
+        if self.setting in simulator.space.names:
+            return (
+                f"{self.setting!r} is an input of the simulator, not a fixed setting. An input "
+                "can vary between groups, in time or in space."
+            )
+        return (
+            f"In the simulator, {unknown('setting', self.setting, simulator.settings)} Declare one "
+            "as an argument that has a default, or for a program or a subclass, in settings."
+        )
 
 
 class Perturbation(ABC):
@@ -43,6 +63,7 @@ class Perturbation(ABC):
                 raise InputError("It changes no setting.")
             return simulator.check_settings(changes, count)
         except InputError as error:
+            cause = error.explain(simulator) if isinstance(error, NoSettingError) else error
             raise InputError(
-                f"The simulator cannot take the perturbation {self.label!r}. {error}"
+                f"The simulator cannot take the perturbation {self.label!r}. {cause}"
             ) from None

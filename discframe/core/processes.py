@@ -51,6 +51,12 @@ def as_numbers(labels: ArrayLike, name: object) -> Array:
     return numbers
 
 
+def require_drawable(count: int, size: int) -> None:
+    """Refuse a sample that would not fit in memory."""
+    if count * size > MOST_DRAWN:
+        raise InputError(f"{count:,} draws of {size:,} values pass the limit of {MOST_DRAWN:,}.")
+
+
 class _Sites(NamedTuple):
     """The distinct values (sites, coordinates) of some coordinates, and each location's site."""
 
@@ -138,10 +144,7 @@ class StationaryProcess:
         """
         positions = self.positions(locations)
         flat = positions.reshape(-1, len(self.lengths))
-        if count * len(flat) > MOST_DRAWN:
-            raise InputError(
-                f"{count:,} draws at {len(flat):,} locations pass the limit of {MOST_DRAWN:,} values."
-            )
+        require_drawable(count, len(flat))
         draws = np.empty((count, len(flat)))
         if draws.size:
             draw = self._on_grid(flat) or self._by_waves(flat)
@@ -180,7 +183,7 @@ class StationaryProcess:
             root = np.triu(factor[:rank])[:, np.argsort(pivots)]
             return rank, lambda white: np.tensordot(white, root, 1)
         steps = np.diff(sites[:, 0])
-        if sites.shape[1] > 1 or np.ptp(steps) > 1e-5 * steps[0] or _REACH > 8 * steps.sum():
+        if sites.shape[1] > 1 or np.ptp(steps) > 1e-5 * steps[0] or 8 * steps.sum() < _REACH:
             return None
         # Equal steps lie on a circle, around which the correlation is a convolution.
         reach = int(_REACH / steps[0]) + 1

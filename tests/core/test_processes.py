@@ -57,7 +57,8 @@ def test_draws_on_grids_and_at_scattered_points_have_that_correlation(smoothness
         "y": ("y" if grid else "well", rng.random(6)),
         "time": ("time", [2, 0, 1]),
     }
-    cells = xr.DataArray(0.0, xr.Dataset(coords=coords).coords, xr.Dataset(coords=coords).dims)
+    sizes = xr.Dataset(coords=coords).sizes
+    cells = xr.DataArray(np.zeros(list(sizes.values())), coords, list(sizes))
     process = StationaryProcess({"time": 2, "y": 1, "x": length}, smoothness)
     draws = process.sample(cells, 3000, rng)
     assert draws.shape == (3000, *cells.shape)

@@ -35,6 +35,7 @@ from discframe_adapters.program.process import execute
 from discframe_adapters.program.reader import Reader
 from discframe_adapters.program.recipe import Recipe
 from discframe_adapters.program.templates import Template
+from discframe_adapters.varying import Varying
 
 
 @frozen(eq=False, kw_only=True)
@@ -49,6 +50,9 @@ class SubprocessSimulator(Simulator):
         space: The inputs.
         settings: What perturbations may change, each with its default: a number, text, an
             array, or a path, as a DataArray or ``{"time": [...], "values": [...]}``.
+        varying: The grid of each input or setting that may vary over time, space or groups, such
+            as ``{"rate": {"time": times}}``, or ``{"rate": "time"}`` for one in ``coords``. The
+            program always gets it as an array on that grid, perturbed or not.
         templates: Jinja2 templates of input files. An ending ``.jinja`` is dropped.
         namelists: Fortran namelists, whose variables take the values of the same names.
         json_file: The name of a file in which to write every value.
@@ -75,6 +79,7 @@ class SubprocessSimulator(Simulator):
     command: Sequence[File] = field(kw_only=False)
     space: ParameterSpace = field(kw_only=False, validator=instance(ParameterSpace))
     settings: Mapping[str, Any] = field(factory=dict, converter=as_settings)
+    varying: Mapping[str, Any] = field(factory=dict)
     templates: Files = ()
     namelists: Files = ()
     json_file: str | None = None
@@ -93,6 +98,7 @@ class SubprocessSimulator(Simulator):
     stochastic: bool = False
     version: str | None = None
     _root: Path = field(init=False, repr=False)
+    _varying: Varying = field(init=False, repr=False)
     _recipe: Recipe = field(init=False, repr=False)
     _reader: Reader = field(init=False, repr=False)
 
@@ -105,14 +111,18 @@ class SubprocessSimulator(Simulator):
         base, token = Path(self.base).absolute(), uuid4().hex
         root = Path(gettempdir(), f"discframe-{token}") if self.folder is None else self.folder
         object.__setattr__(self, "_root", base / root)
+        varying = Varying.of(self.varying, self.space.names, self.settings, self.coords)
+        object.__setattr__(self, "_varying", varying)
         object.__setattr__(self, "_recipe", self._prepare(base))
+        object.__setattr__(self, "settings", {**self.settings, **varying.settings})
         middle = {
             name: (int if self.space[name].integer else float)(
                 self.space[name].from_unit(np.array(0.5))
             )
             for name in self.space
         }
-        self._recipe.check(self._values(middle, self.settings, 1), [*self.space, *self.settings])
+        example = self._values(middle, self.settings, 1)
+        self._recipe.check(example, [n for n in (*self.space, *self.settings) if n in example])
         # There is no telling whether a parser is the same as in an earlier process.
         reading = digest([self._description(), self.version, self.parser and token])
         record = self._root / f".sizes-{reading}.json"
@@ -148,7 +158,7 @@ class SubprocessSimulator(Simulator):
             dict(links),
             self.stdin and inside(self.stdin),
             {name: Template(f"${name}", str(text)) for name, text in self.environment.items()},
-            grids(self.settings),
+            grids({**self.settings, **self._varying.grids}),
             [path for _, path in sorted([*templates, *namelists])],
         )
 
@@ -163,7 +173,8 @@ class SubprocessSimulator(Simulator):
     def _values(
         self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int
     ) -> dict[str, Any]:
-        values = plain(inputs, inputs) | plain({**self.settings, **settings}, self.settings)
+        applied = self._varying.apply({**inputs, **self.settings, **settings}, self.settings)
+        values = plain(applied, {**inputs, **self.settings})
         return values | ({"seed": int(seed)} if self.stochastic else {})
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
