@@ -18,6 +18,7 @@ from discframe.analysis.prediction import (
 from discframe.analysis.selection import informative
 from discframe.analysis.validation import cut_checked, note_unreachable, note_validation
 from discframe.core.arrays import Array, group_rows
+from discframe.core.dependence import learns
 from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -176,9 +177,11 @@ class HistoryMatch(Analysis):
 
     def _reopened(self, study: Study) -> Study:
         """The study, with any earlier wave that was bolder than this match judged again."""
-        if self.discrepancy is None:
+        if (discrepancy := self.discrepancy) is None or not study.region.waves:
             return study
-        region = study.region.rejudged(self.discrepancy, study.runs.successful().input_array)
+        if learns(discrepancy):
+            discrepancy = discrepancy.bound_to(predictor_for(study, self.emulator))
+        region = study.region.rejudged(discrepancy, study.runs.successful().input_array)
         if region is study.region:
             return study
         return study.replace(region=region).noting(
@@ -250,7 +253,7 @@ class HistoryMatch(Analysis):
         wave, inputs = study.region.waves[-1], study.region.witnesses[:1000]
         # Only runs inside the region can confirm the emulators there, and that it does not fail.
         confirmed = len(study.retained()) >= min(_CONFIRMING_RUNS, len(group_rows(inputs)[0]))
-        if not confirmed or wave.predictor.absent(inputs, wave.outputs).any(axis=1).mean() > 0.3:
+        if not confirmed or wave.absent(inputs).any(axis=1).mean() > 0.3:
             return False
         if len(wave.observations) < len(self._targets(study)):
             # The targets that were not emulated must also have nothing left to say.
@@ -259,7 +262,7 @@ class HistoryMatch(Analysis):
             if len(runs) < 10 or passes.mean() < 0.9:
                 return False
         # Judge a guess at the simulator's own outputs, as if it had no error.
-        predicted = wave.predictor.predict_array(inputs, wave.outputs)
+        predicted = wave.predictor.predict_array(inputs, wave.needed)
         noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
         guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
         return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)

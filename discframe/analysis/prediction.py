@@ -6,7 +6,8 @@ import numpy as np
 
 from discframe.analysis.focus import Focused
 from discframe.core.arrays import Array, group_rows
-from discframe.core.discrepancy import Discrepancy
+from discframe.core.dependence import learns
+from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import require_count
 from discframe.core.layout import Layout
@@ -98,6 +99,11 @@ def check_discrepancy(
     if discrepancy is None or outputs is None:
         return
     runs = study.runs.successful().take(slice(1))
+    # A part that learns can refuse its arguments now, but has too few runs to be asked anything.
+    if learns(discrepancy) and len(runs):
+        discrepancy.bound_to(predictor_for(study, None))
+    discrepancy = Chain(tuple(part for part in discrepancy.parts if not learns(part)))
+    outputs = discrepancy.needs(outputs)
     inputs = (
         runs.input_array
         if len(runs)

@@ -10,7 +10,7 @@ from discframe.core.arrays import Index, Mask
 from discframe.core.cuts import within_all
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError, listing
-from discframe.core.implausibility import GUARD
+from discframe.core.implausibility import GUARD, Misfit
 from discframe.core.region import Region
 from discframe.core.runs import Runs
 from discframe.core.seeds import generator
@@ -56,7 +56,7 @@ def validate(wave: Wave, runs: Runs | None = None) -> Validation:
     """Check a wave on other runs or, by default, on its own, each predicted without it."""
     if not isinstance(wave.predictor, FittedEmulator):
         raise InputError("This wave used the simulator directly, so it has no emulator to check.")
-    found = diagnose(wave.predictor, runs, wave.outputs)
+    found = diagnose(wave.predictor, runs, wave.needed)
     inputs = wave.predictor.space.array(found.runs.inputs)
     actual = found.predicted.resolved(found.runs.output_array)
     return Validation(
@@ -75,13 +75,13 @@ def cut_checked(region: Region, wave: Wave, runs: Runs) -> Region:
         if isinstance(fitted := earlier.predictor, FittedEmulator) and len(
             later := fitted.runs.lacking(scope)
         ):
-            repaired = repair(fitted, diagnose(fitted, later, earlier.outputs))
+            repaired = repair(fitted, diagnose(fitted, later, earlier.needed))
             earlier = earlier if repaired is fitted else evolve(earlier, predictor=repaired)
         earlier = _admitting(earlier, sure)
         widened.append(earlier)
         scope = scope.take(earlier.within(scope.input_array))
     if isinstance(fitted := wave.predictor, FittedEmulator):
-        found = diagnose(fitted, outputs=wave.outputs).at(_acting_on(widened, fitted.runs))
+        found = diagnose(fitted, outputs=wave.needed).at(_acting_on(widened, fitted.runs))
         wave = evolve(wave, predictor=_without_flat_misses(repair(fitted, found), wave))
     return region.cut(wave, widened)
 
@@ -99,12 +99,14 @@ def _sure_matches(region: Region, wave: Wave) -> Runs | None:
     inputs = space.from_unit(unit.clip(0, 1))
     inputs = inputs[~region.contains(inputs)]
     inputs = inputs[wave.within(inputs)]
-    predicted = wave.predictor.predict_array(inputs, wave.outputs)
-    miss, tolerance, emulator_sd = wave.misfit(inputs, predicted)
-    means = predicted.means
+    predicted = wave.predictor.predict_array(inputs, wave.needed)
+    reality = wave.reality(inputs, predicted)
+    miss, tolerance, emulator_sd = Misfit.of(reality, wave.observations)
+    means = reality.means
     margin = np.minimum(means - wave.observations.lower, wave.observations.upper - means).clip(0)
     sure = (np.abs(miss) + GUARD * emulator_sd <= wave.cutoff * tolerance + margin).all(axis=1)
-    return Runs(space, wave.outputs, inputs[sure], means[sure], np.full(sure.sum(), "", object))
+    values = predicted.means[sure]
+    return Runs(space, wave.needed, inputs[sure], values, np.full(sure.sum(), "", object))
 
 
 def _admitting(wave: Wave, sure: Runs | None) -> Wave:
@@ -113,14 +115,14 @@ def _admitting(wave: Wave, sure: Runs | None) -> Wave:
     if (
         not sure
         or not isinstance(fitted, FittedEmulator)
-        or wave.outputs.labels != sure.layout.labels
+        or wave.needed.labels != sure.layout.labels
     ):
         return wave
     cut = wave.target_scores(wave.misfit(sure.input_array)) > 1
     if not cut.any():
         return wave
     points, targets = map(np.unique, np.nonzero(cut))
-    found = diagnose(fitted, sure.take(points), wave.outputs.take(targets))
+    found = diagnose(fitted, sure.take(points), wave.dependence.of(targets))
     return evolve(wave, predictor=repair(fitted, found))
 
 
@@ -132,17 +134,19 @@ def _acting_on(earlier: Sequence[Wave], runs: Runs) -> Index:
 
 def _without_flat_misses(fitted: FittedEmulator, wave: Wave) -> FittedEmulator:
     """An output that has never moved, and misses its target, may yet move where no run has been."""
-    values = fitted.runs.select(wave.outputs).output_array
+    values = fitted.runs.select(wave.needed).output_array
     flat = np.fmax.reduce(values) == np.fmin.reduce(values)
     if not flat.any():
         return fitted
-    flat &= (wave.target_scores(wave.misfit(fitted.runs.input_array)) > 1).all(axis=0)
+    missed = (wave.target_scores(wave.misfit(fitted.runs.input_array)) > 1).all(axis=0)
+    stuck = wave.dependence.of(np.flatnonzero(missed & ~wave.dependence.any(~flat[None])[0]))
+    flat = np.isin(wave.needed.cells, stuck.cells)
     reason = "it is the same in every run, and misses its target"
     return fitted.with_surfaces(
         {
             column: Uninformed(each[np.isfinite(each)], reason)
             for column, each in zip(
-                fitted.layout.locate(wave.outputs)[flat].tolist(), values.T[flat], strict=True
+                fitted.layout.locate(wave.needed)[flat].tolist(), values.T[flat], strict=True
             )
         }
     )
@@ -171,8 +175,8 @@ def note_unreachable(study: Study, wave: Wave) -> Study:
     runs = study.runs.successful()
     if not len(runs) or (study.region.volume and not wave.predictor.separable):
         return study
-    values = runs.select(wave.outputs).output_array
-    misfit = wave.misfit_of(runs)
+    reality = wave.reality_of(runs)
+    values, misfit = reality.means, Misfit.of(reality, wave.observations)
     missed = (wave.target_scores(misfit) > 1).all(axis=0)
     least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     far = np.flatnonzero(missed & (np.abs(misfit.miss).min(axis=0) > most - least))

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 import xarray as xr
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks, divide
+from discframe.core.dependence import Dependence
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, count, one_of, positive
 from discframe.core.implausibility import GUARD, Misfit, multivariate, multivariate_cutoff
@@ -62,6 +63,16 @@ class Wave:
         """The predictor's output for each target."""
         return self.predictor.layout.take(self.observations.locate(self.predictor.layout))
 
+    @cached_property
+    def dependence(self) -> Dependence:
+        """Which of the predictor's outputs each target depends on."""
+        return Dependence(self.discrepancy, self.outputs)
+
+    @property
+    def needed(self) -> Layout:
+        """The outputs to predict: :attr:`outputs`, then any that the discrepancy mixes in."""
+        return self.dependence.needed
+
     def implausibility(self, points: Points) -> xr.Dataset:
         """(7.2) for each observation at each point."""
         inputs = self.predictor.space.array(points)
@@ -74,22 +85,32 @@ class Wave:
         """
         inputs = self.predictor.space.array(points)
         return xr.DataArray(
-            multivariate(self._reality(inputs), self.observations) ** 2, dims="point"
+            multivariate(self.reality(inputs), self.observations) ** 2, dims="point"
         )
 
     def misfit(self, inputs: Array, prediction: Moments | None = None) -> Misfit:
         """The parts of (7.2) at ``inputs`` (points, inputs), or for another prediction there."""
-        return Misfit.of(self._reality(inputs, prediction), self.observations)
+        return Misfit.of(self.reality(inputs, prediction), self.observations)
 
     def misfit_of(self, runs: Runs) -> Misfit:
         """The same for some runs' own outputs, which needs no emulator."""
-        return self.misfit(
-            runs.input_array, Moments.exact(self.outputs, runs.select(self.outputs).output_array)
-        )
+        return Misfit.of(self.reality_of(runs), self.observations)
 
-    def _reality(self, inputs: Array, prediction: Moments | None = None) -> Moments:
-        prediction = prediction or self.predictor.predict_array(inputs, self.outputs)
-        return self.discrepancy.apply(self.predictor.space.columns(inputs), prediction)
+    def reality(self, inputs: Array, prediction: Moments | None = None) -> Moments:
+        """The moments of reality for each target; ``prediction`` is of :attr:`needed`."""
+        prediction = prediction or self.predictor.predict_array(inputs, self.needed)
+        reality = self.discrepancy.apply(self.predictor.space.columns(inputs), prediction)
+        targets = len(self.outputs)
+        return reality.take(np.arange(targets)) if len(reality.layout) > targets else reality
+
+    def reality_of(self, runs: Runs) -> Moments:
+        """The same for some runs' own outputs."""
+        values = runs.select(self.needed).output_array
+        return self.reality(runs.input_array, Moments.exact(self.needed, values))
+
+    def absent(self, inputs: Array, *, surely: bool = False) -> Mask:
+        """Where an output that a target needs may well, or ``surely``, not exist."""
+        return self.dependence.any(self.predictor.absent(inputs, self.needed, surely=surely))
 
     def target_scores(self, misfit: Misfit, targets: Index | slice = slice(None)) -> Array:
         """Each target's score under this wave's rule, (points, targets): it passes up to one.
@@ -117,7 +138,7 @@ class Wave:
 
     def in_chunks(self, count: int) -> Iterator[slice]:
         """Slices of ``count`` points, each small enough to predict at once."""
-        outputs = self.outputs if self.predictor.separable else self.predictor.layout
+        outputs = self.needed if self.predictor.separable else self.predictor.layout
         return chunks(count, min(max(WORKING_VALUES // len(outputs), 64), 2**15))
 
     def score(self, inputs: Array) -> Array:
@@ -129,13 +150,11 @@ class Wave:
 
     def _absent(self, inputs: Array) -> Mask:
         """Where the runs show that the simulator fails, or lacks observed outputs."""
-        return np.asarray(
-            self.predictor.absent(inputs, self.outputs, surely=True).sum(axis=1) >= self.nth
-        )
+        return np.asarray(self.absent(inputs, surely=True).sum(axis=1) >= self.nth)
 
     def judge(self, inputs: Array, prediction: Moments | None = None) -> Array:
         """As :meth:`score` for a few points, or for another prediction there."""
-        reality = self._reality(inputs, prediction)
+        reality = self.reality(inputs, prediction)
         misfit = Misfit.of(reality, self.observations)
         each = self.target_scores(misfit)
         if not self.multivariate:
@@ -164,6 +183,10 @@ class Wave:
         return kept
 
     def _survivors(self, inputs: Array, level: float) -> Index:
+        if self.dependence.mixes:
+            # Envelopes bound each output, not a sum of them. And a target's variance now needs
+            # the emulators' correlation, which is estimated from all the outputs together.
+            return np.flatnonzero(self.judge(inputs) <= level)
         alive, whole = np.arange(len(inputs)), None
         if not self.predictor.separable:
             whole = self.predictor.predict_array(inputs, self.outputs)
@@ -182,7 +205,7 @@ class Wave:
                 prediction = whole.take(targets).at(alive)
             else:
                 prediction = self.predictor.predict_array(inputs[alive], self.outputs.take(targets))
-            misfit = Misfit.of(self._reality(inputs[alive], prediction), self.observations, targets)
+            misfit = Misfit.of(self.reality(inputs[alive], prediction), self.observations, targets)
             misses[alive] += (self.target_scores(misfit, targets) > level).sum(axis=1)
             alive = alive[misses[alive] < self.nth]
         return alive
@@ -192,7 +215,7 @@ class Wave:
         alive, misses = np.arange(len(inputs)), np.zeros(len(inputs), int)
         for targets in self._groups:
             envelope = self.predictor.envelope(inputs[alive], self.outputs.take(targets))
-            rough = Misfit.of(self._reality(inputs[alive], envelope), self.observations, targets)
+            rough = Misfit.of(self.reality(inputs[alive], envelope), self.observations, targets)
             rough = rough._replace(
                 miss=(
                     np.abs(rough.miss) - max(limit / self.cutoff - 1, 0) * self._slack[targets]
@@ -226,11 +249,10 @@ class Wave:
 
     def bolder_than(self, discrepancy: Discrepancy, inputs: Array) -> bool:
         """Whether ``discrepancy`` allows, at any of ``inputs``, a miss that this wave does not."""
-        exact = Moments.exact(
-            self.outputs, self.predictor.predict_array(inputs, self.outputs).means
-        )
-        assumed = self._reality(inputs, exact)
-        found = discrepancy.apply(self.predictor.space.columns(inputs), exact)
+        other = evolve(self, discrepancy=discrepancy)
+        both = Layout(self.needed.grid, np.union1d(self.needed.cells, other.needed.cells))
+        exact = Moments.exact(both, self.predictor.predict_array(inputs, both).means)
+        assumed, found = (each.reality(inputs, exact.select(each.needed)) for each in (self, other))
         allowed, needed = (
             self.cutoff * Misfit.of(each, self.observations).tolerance for each in (assumed, found)
         )

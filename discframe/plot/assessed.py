@@ -34,7 +34,9 @@ def simulated(experiment: Experiment, outputs: Layout) -> Moments:
 
 def reality(experiment: Experiment, discrepancy: Discrepancy, outputs: Layout) -> Moments:
     """The moments of the real system at an experiment's one input. It needs no new run."""
-    return discrepancy.apply(_inputs(experiment), simulated(experiment, outputs))
+    needed = discrepancy.needs(outputs)
+    moments = discrepancy.apply(_inputs(experiment), simulated(experiment, needed))
+    return moments.take(np.arange(len(outputs)))
 
 
 def measured_sd(experiment: Experiment, outputs: Layout) -> Array:
@@ -47,11 +49,16 @@ def total_sd(experiment: Experiment, external: Discrepancy | None, outputs: Layo
 
     The study's own discrepancy would say much the same, but must fit two emulators an output.
     """
-    shift = experiment.summary.mean[:, experiment.layout.locate(outputs)]
-    moments = simulated(experiment, outputs).plus(shift, measured_sd(experiment, outputs))
+    needed = outputs if external is None else external.needs(outputs)
+    columns = experiment.layout.locate(needed)
+    moments = simulated(experiment, needed).plus(
+        experiment.summary.mean[:, columns],
+        measured_sd(experiment, needed),
+        experiment.correlation.take(columns),
+    )
     if external is not None:
         moments = external.apply(_inputs(experiment), moments)
-    return np.sqrt(moments.variances)
+    return np.sqrt(moments.variances[:, : len(outputs)])
 
 
 def _inputs(experiment: Experiment) -> dict[str, Array]:

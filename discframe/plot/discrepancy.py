@@ -77,7 +77,9 @@ def _lines(
     if compare is not None:
         others = labelled(compare, Discrepancy, "for comparison")  # type: ignore[type-abstract]
         for (name, other), dashes in zip(others.items(), cycle(("dashed", *_DASHES[1:]))):
-            sd = np.sqrt(reality(test, other, outputs).variances)
+            predictor = getattr(study.discrepancy, "predictor", None)
+            bound = other if predictor is None else other.bound_to(predictor)
+            sd = np.sqrt(reality(test, bound, outputs).variances)
             yield _Line(name, sd, "#777777", dashes, "^")
 
 

@@ -99,5 +99,4 @@ def _shares(wave: Wave, points: Array) -> tuple[pd.DataFrame, float]:
 
 
 def _misses(wave: Wave, points: Array) -> Mask:
-    absent = wave.predictor.absent(points, wave.outputs, surely=True)
-    return (wave.target_scores(wave.misfit(points)) > 1) | absent
+    return (wave.target_scores(wave.misfit(points)) > 1) | wave.absent(points, surely=True)

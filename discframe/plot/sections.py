@@ -108,7 +108,7 @@ def _best_match(study: Study) -> Array:
     unit = study.space.to_unit(points)
     points = points[np.argsort(np.linalg.norm(unit - unit.mean(axis=0), axis=1))]
     wave = study.region.waves[-1]
-    if not (may_fail := wave.predictor.absent(points, wave.outputs).any(axis=1)).all():
+    if not (may_fail := wave.absent(points).any(axis=1)).all():
         points = points[~may_fail]
     misfit = wave.misfit(points)
     # The emulator's own sd is kept the same everywhere, or the least known point would win.

@@ -28,7 +28,7 @@ class Targets(NamedTuple):
     """
 
     observations: Observations
-    discrepancy: dict[str, dict[str, Any]]
+    discrepancy: dict[str, Any]
 
 
 def read_targets(path: File, *, labelled: bool = False) -> Targets:

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from discframe.cli.studyfile import names
 from discframe.cli.studyfile.keys import keys_of
 from discframe.cli.studyfile.places import at
-from discframe.core.discrepancy import Discrepancy
+from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.observations import Observations
 from discframe.tables import read_observations
@@ -140,6 +140,8 @@ def _forms(kind: Any) -> Iterator[_Form]:
         yield _Form("a number", (int, float))
         yield _Form("a list", (list,), _array)
         yield _Form("{start, stop, step}", (dict,), partial(call, _steps))
+        if any(get_origin(part) is abc.Callable for part in parts):
+            yield from _forms(abc.Callable)
     elif origin in (Union, UnionType):
         for part in parts:
             yield from _forms(part)
@@ -165,10 +167,16 @@ def _forms(kind: Any) -> Iterator[_Form]:
     elif origin is not NoneType and isclass(origin):
         if isabstract(origin):
             yield _Form("a table", (dict, str), partial(instance, origin), last=True)
+            if origin is Discrepancy:
+                yield _Form("a list of tables", (list,), _chain, last=True)
         elif origin is Observations:
             yield _Form("a table", (dict,), partial(call, read_observations))
         elif attrs.has(origin):
             yield _Form("a table", (dict,), partial(call, origin))
+
+
+def _chain(tables: list[Any]) -> Chain:
+    return Chain(_list(tuple, (Discrepancy, ...), tables))
 
 
 def _choice(choices: tuple[str, ...], value: str) -> str:
