@@ -16,25 +16,17 @@ from discframe.core.errors import InputError, SimulatorError, count, instance, p
 from discframe.core.layout import Layout
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-from discframe_adapters.integrate import Jump, Solver
+from discframe_adapters.integrate import Jump, Solver, require_independent
 from discframe_adapters.parameters import varied
 from discframe_adapters.plain import as_settings, check_names
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.steppers import Rates
+from discframe_adapters.timeline import Timeline, as_times, is_series
 from discframe_adapters.varying import Varying
-
-
-def _times(times: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(times)
-    return array.astype("datetime64[ns]") if array.dtype.kind in "MOU" else array
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
-
-
-def _is_series(value: object) -> bool:
-    return isinstance(value, xr.DataArray) and "time" in value.dims
 
 
 @frozen(eq=False)
@@ -71,10 +63,10 @@ class ODESimulator(Simulator):
     rates: Callable[..., Any]
     space: ParameterSpace = field(validator=instance(ParameterSpace))
     initial: Mapping[str, float | str] = field(validator=instance(Mapping))
-    times: NDArray[Any] = field(converter=_times, repr=False)
+    times: NDArray[Any] = field(converter=as_times, repr=False)
     start: Any = field(default=None, kw_only=True)
     forcing: Mapping[str, Any] = field(factory=dict, kw_only=True, converter=as_settings)
-    varying: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    varying: Mapping[str, Any] = field(factory=dict, kw_only=True, validator=instance(Mapping))
     stiff: bool = field(default=False, kw_only=True)
     rtol: float = field(default=1e-7, kw_only=True, validator=positive)
     atol: float | None = field(default=None, kw_only=True, validator=optional(positive))
@@ -84,17 +76,12 @@ class ODESimulator(Simulator):
     version: str | None = field(default=None, kw_only=True)
     vectorised: bool = field(default=True, init=False, repr=False)
     settings: Mapping[str, Any] = field(init=False, repr=False)
+    _timeline: Timeline = field(init=False, repr=False)
     layout: Layout = field(init=False, repr=False)
     coords: Mapping[str, ArrayLike] = field(init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        clock = self._clock
-        if (
-            not (np.diff(clock[1:]) > 0).all()
-            or not clock[0] <= clock[1]
-            or not clock[0] < clock[-1] < np.inf
-        ):
-            raise InputError("times must increase, begin no earlier than start, and end after it.")
+        object.__setattr__(self, "_timeline", Timeline(self.times, self.start))
         starts = [value for value in self.initial.values() if isinstance(value, str)]
         for name in starts:
             if name not in self.space.names:
@@ -118,28 +105,8 @@ class ODESimulator(Simulator):
         return list(dict.fromkeys([*inputs, *self._arguments.defaults, *self.forcing]))
 
     @cached_property
-    def _clock(self) -> Array:
-        """The start and then the reporting times, as numbers."""
-        if self.times.ndim != 1 or not self.times.size:
-            raise InputError(f"times must be a list of times, not of shape {self.times.shape}.")
-        return np.append(self._elapsed(self._start), self._elapsed(self.times))
-
-    @property
-    def _start(self) -> Any:
-        return self.times[0] if self.start is None else _times(self.start)
-
-    def _elapsed(self, labels: ArrayLike) -> Array:
-        """Times as ``rates`` sees them."""
-        times = _times(labels)
-        if times.dtype.kind != "M":
-            return times.astype(float)
-        if self.times.dtype.kind != "M":
-            raise InputError("A time is given as a date, but times are numbers.")
-        return np.asarray((times - self._start) / np.timedelta64(1, "D"))
-
-    @cached_property
     def _knots(self) -> Array:
-        return np.linspace(self._clock[0], self._clock[-1], self.intervals + 1)
+        return np.linspace(*self._timeline.span, self.intervals + 1)
 
     def _defaults(self) -> dict[str, Any]:
         constants = self._arguments.constants(self.space.names) | dict(self.forcing)
@@ -156,31 +123,22 @@ class ODESimulator(Simulator):
                 f"noise.{state}": quiet,
                 f"noise_power.{state}": 1.0,
             }
+        settings = constants | settings | self._variations(constants)
+        for name in self._parameters:
+            grid = self.forcing.get(name, settings.get(f"variation.{name}", settings.get(name)))
+            if name in self.forcing or is_series(grid):
+                self._timeline.require_covered(name, grid)
+        return settings
+
+    def _variations(self, constants: Mapping[str, Any]) -> dict[str, xr.DataArray]:
+        """Each number can vary in time, unless it has been given another grid."""
         inputs = [name for name in self._parameters if name not in constants]
         numbers = [name for name in self._parameters if _is_number(constants.get(name, 0.0))]
         grids = {**dict.fromkeys(numbers, "time"), **self.varying}
-        fixed = {k: v for k, v in constants.items() if not isinstance(v, xr.DataArray)}
-        settings = (
-            constants | settings | Varying.of(grids, inputs, fixed, {"time": self._knots}).settings
-        )
-        for name in self._parameters:
-            self._require_span(name, settings.get(f"variation.{name}", settings.get(name)))
-        return settings
-
-    def _require_span(self, name: str, grid: Any) -> None:
-        """Refuse a series that would have to be extrapolated."""
-        timed = _is_series(grid)
-        if not timed and name not in self.forcing:
-            return
-        times = self._elapsed(grid["time"].values) if timed else np.full(1, np.nan)
-        (start, end), slack = self._clock[[0, -1]], 1e-9 * np.ptp(self._clock)
-        if not (
-            (np.diff(times) > 0).all() and times[0] <= start + slack and times[-1] >= end - slack
-        ):
-            raise InputError(
-                f"{name!r} needs a coordinate time that increases, from no later than the start "
-                "to no earlier than the last of times."
-            )
+        steady = {
+            name: each for name, each in constants.items() if not isinstance(each, xr.DataArray)
+        }
+        return Varying.of(grids, inputs, steady, {"time": self._knots}).settings
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Solve every run."""
@@ -196,17 +154,18 @@ class ODESimulator(Simulator):
         smallest = np.where(initial == 0, np.inf, np.abs(initial)).min(axis=0)
         atol = self.atol or 1e-6 * rtol * np.where(np.isinf(smallest), 1, smallest)
         equations = self._equations({**inputs, **changed})
-        _require_independent(equations, self._clock[0], initial)
+        begin, end = self._timeline.span
+        require_independent(equations, begin, initial)
         solver = Solver(
             equations,
-            self._clock[1:],
+            self._timeline.elapsed(self.times),
             rtol,
             np.broadcast_to(atol, initial.shape),
-            self.max_step or np.ptp(self._clock) / 20,
+            self.max_step or (end - begin) / 20,
             self.stiff,
         )
         jumps = merge(self._jumps(settings, changed), self._corners(), key=lambda jump: jump[0])
-        solution = solver.solve(self._clock[0], initial, jumps)
+        solution = solver.solve(begin, initial, jumps)
         return {state: solution[:, row].T for row, state in enumerate(self.initial)}
 
     def _equations(self, given: Mapping[str, Array]) -> Callable[[Index], Rates]:
@@ -214,11 +173,13 @@ class ODESimulator(Simulator):
         paths = {
             name: path
             for name in self._parameters
-            if (path := varied(name, given, self.settings, self._elapsed))
+            if (path := varied(name, given, self.settings, self._timeline.elapsed))
         }
 
-        def rates(runs: Index, steady: dict[str, Any], time: Array, state: Array) -> Array:
-            parameters = steady | {name: path(runs, time) for name, path in paths.items()}
+        def rates(
+            steady: dict[str, Any], moving: dict[str, Any], time: Array, state: Array
+        ) -> Array:
+            parameters = steady | {name: at(time) for name, at in moving.items()}
             return self._checked(self.rates(time, state, **parameters), state.shape)
 
         def rates_of(runs: Index) -> Rates:
@@ -230,7 +191,7 @@ class ODESimulator(Simulator):
                 for name in self._parameters
                 if name not in paths
             }
-            return partial(rates, runs, steady)
+            return partial(rates, steady, {name: path(runs) for name, path in paths.items()})
 
         return rates_of
 
@@ -250,10 +211,10 @@ class ODESimulator(Simulator):
 
     def _corners(self) -> Iterator[tuple[float, Jump]]:
         """Stops at each time of a forcing, so that no step straddles a corner or misses a pulse."""
-        series = [self.settings[n] for n in self._parameters if _is_series(self.settings.get(n))]
-        times = [self._elapsed(each["time"].values) for each in series]
+        series = [self.settings[n] for n in self._parameters if is_series(self.settings.get(n))]
+        times = [self._timeline.elapsed(each["time"].values) for each in series]
         for time in np.unique(np.concatenate([[], *times])):
-            if self._clock[0] < time < self._clock[-1]:
+            if self._knots[0] < time < self._knots[-1]:
                 yield time, lambda states: states
 
     def _jumps(
@@ -274,19 +235,3 @@ class ODESimulator(Simulator):
 
         for interval in range(self.intervals if noisy else 0):
             yield self._knots[interval : interval + 2].mean(), partial(jump, interval)
-
-
-def _require_independent(equations: Callable[[Index], Rates], start: float, initial: Array) -> None:
-    """Refuse rates that mix runs, as a function written for one run may do without any error."""
-    # Zeros in the start could hide the mixing, so try a state that has none.
-    state = initial[:, :1] + 0.1 * np.abs(initial[:, 0]).max() + 1e-30
-    with np.errstate(all="ignore"):
-        alone = equations(np.array([0]))(np.full(1, start), state)
-        beside = equations(np.array([0, 0]))(np.full(2, start), state * [1, 2])[:, :1]
-    if not np.allclose(
-        alone, beside, rtol=1e-6, atol=1e-9 * np.abs(np.nan_to_num(alone)).max(), equal_nan=True
-    ):
-        raise SimulatorError(
-            "rates mixes different runs. Its state is (states, runs), so write state.sum(axis=0) "
-            "for state.sum(), and likewise for other reductions."
-        )

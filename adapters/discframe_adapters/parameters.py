@@ -1,6 +1,7 @@
 """What an ODE's ``rates`` is given for each parameter, as time goes by."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy.interpolate import CubicSpline
 
 from discframe.core.arrays import Array, Index
 
-Path = Callable[[Index, Array], Array]
-"""Given some runs and the time of each, a value (..., runs)."""
+Path = Callable[[Index], Callable[[Array], Array]]
+"""Given some runs, a function from the time of each to a value (..., runs)."""
 
 Clock = Callable[[Any], Array]
 """Turns labels of time into the numbers that ``rates`` sees."""
@@ -31,7 +32,7 @@ def varied(
     if isinstance(default, xr.DataArray):
         return _path(default, given.get(name), clock, smooth=False)
     factor, offset = (
-        _path(grid, given[setting], clock, smooth=True) if setting in given else None
+        _path(defaults[setting], given[setting], clock, smooth=True) if setting in given else None
         for setting in (f"variation.{name}", f"offset.{name}")
     )
     shape = () if grid is None else [size for dim, size in grid.sizes.items() if dim != "time"]
@@ -40,20 +41,25 @@ def varied(
     # Runs go last, as in ``state``, so that a parameter with a value a state broadcasts.
     steady = np.moveaxis(given[name], 0, -1) if name in given else np.asarray(default)[..., None]
 
-    def path(runs: Index, time: Array) -> Array:
-        value = steady.take(runs, axis=-1) if name in given else steady
-        value = value * factor(runs, time) if factor else value
-        value = value + offset(runs, time) if offset else value
-        return np.broadcast_to(value, (*shape, len(runs))) if shape else value
+    def bound(runs: Index) -> Callable[[Array], Array]:
+        own = steady.take(runs, axis=-1) if name in given else steady
+        factor_at, offset_at = factor and factor(runs), offset and offset(runs)
 
-    return path
+        def at(time: Array) -> Array:
+            value = own * factor_at(time) if factor_at else own
+            value = value + offset_at(time) if offset_at else value
+            return np.broadcast_to(value, (*shape, len(runs))) if shape else value
+
+        return at
+
+    return bound
 
 
 def _path(grid: xr.DataArray, drawn: Array | None, clock: Clock, *, smooth: bool) -> Path:
     """Interpolates the drawn values in time, or else the grid's own, which all runs share."""
     values, stride = (grid.values[None], 0) if drawn is None else (drawn, 1)
     if "time" not in grid.dims:
-        return lambda runs, _: np.moveaxis(values[runs * stride], 0, -1)
+        return lambda runs: partial(_steady, np.moveaxis(values[runs * stride], 0, -1))
     knots, values = clock(grid["time"].values), np.moveaxis(values, 1 + grid.dims.index("time"), 0)
     steps = np.diff(knots)
     if smooth:
@@ -66,13 +72,17 @@ def _path(grid: xr.DataArray, drawn: Array | None, clock: Clock, *, smooth: bool
     pieces = np.moveaxis(pieces, -2, 1).reshape(-1, *pieces.shape[1:-2], pieces.shape[-1])
     even = np.ptp(steps) < 1e-9 * steps[0]
 
-    def path(runs: Index, time: Array) -> Array:
+    def at(first: Index, time: Array) -> Array:
         after = (time - knots[0]) / steps[0] if even else knots.searchsorted(time, "right") - 1
         interval = np.minimum(after.astype(int), len(steps) - 1)
-        value, *lower = pieces.take(runs * (stride * len(steps)) + interval, axis=0).T
+        value, *lower = pieces.take(first + interval, axis=0).T
         since = time - knots[interval]
         for coefficient in lower:
             value = value * since + coefficient
         return np.asarray(value)
 
-    return path
+    return lambda runs: partial(at, runs * stride * len(steps))
+
+
+def _steady(values: Array, _: Array) -> Array:
+    return values

@@ -55,7 +55,7 @@ class FixedParameter(Composable):
         """Draw values of the parameter."""
         default = default_of(defaults, self.name)
         values = self._sample(count, np.shape(default), rng)
-        support = getattr(self.distribution, "support", tuple)()
+        support: Any = getattr(self.distribution, "support", tuple)()
         log = values.dtype.kind == "f" and np.array_equal(support, (0, np.inf))
         if not self.relative:
             return {self.name: Change(stretched(values, default, size, log=log))}
