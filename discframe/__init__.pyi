@@ -71,10 +71,10 @@ from .discrepancy.perturbations import SpaceVarying as SpaceVarying
 from .discrepancy.perturbations import StateNoise as StateNoise
 from .discrepancy.perturbations import Subgroups as Subgroups
 from .discrepancy.perturbations import TimeVarying as TimeVarying
-from .discrepancy.rescaled import rescale as rescale
 from .discrepancy.reified.direct import ReifiedDiscrepancy as ReifiedDiscrepancy
 from .discrepancy.reified.extra import ExtraInput as ExtraInput
 from .discrepancy.reified.intermediate import IntermediateModel as IntermediateModel
+from .discrepancy.rescaled import rescale as rescale
 from .discrepancy.structural import StructuralDiscrepancy as StructuralDiscrepancy
 from .emulators.bayes_linear import BayesLinearEmulator as BayesLinearEmulator
 from .emulators.bayes_linear import EmulatorPrior as EmulatorPrior

@@ -8,6 +8,14 @@ import numpy as np
 from attrs import field, frozen
 from attrs.converters import optional
 
+from discframe.analysis.budget import (
+    MOST_INPUTS,
+    USUAL_BUDGET,
+    USUAL_DRAWS,
+    USUAL_DRAWS_ALONE,
+    Plan,
+    within_budget,
+)
 from discframe.analysis.prediction import (
     check_discrepancy,
     count_or_points,
@@ -31,26 +39,28 @@ from discframe.core.perturbation import Perturbation
 from discframe.core.region import Region
 from discframe.core.runs import Runs
 from discframe.core.space import Points
+from discframe.discrepancy.attribution import INTERACTION, attribute
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import (
     TOGETHER,
     UNPERTURBED,
+    Alone,
     experiment_of,
     internal_of,
     note_lost_outputs,
     perturb,
     sources,
 )
-from discframe.discrepancy.internal import Form, InternalDiscrepancy
+from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined, as_perturbations
+from discframe.discrepancy.statistic import Form
 from discframe.discrepancy.structural import StructuralDiscrepancy
-from discframe.emulators.bayes_linear import BayesLinearEmulator
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study, commonest_failure
 
 logger = logging.getLogger(__name__)
 
-MOST_INPUTS = 100
+_FIRST_SHARE = 0.75  # of a budget's inputs; the rest wait to see whether the region grows
 _MOST_ROUNDS = 4
 _NEGLIGIBLE_GROWTH = 0.05
 
@@ -67,11 +77,14 @@ class DiscrepancyAssessment(Analysis):
         perturbations: The sources of internal discrepancy. With none, the perturbed runs in
             ``study.experiments["all sources"]`` are used, such as runs made elsewhere.
         external: The discrepancy that these experiments cannot reach.
+        budget: The most runs to make, of every kind. It decides whichever of the next three are
+            not given. By default there is none for a fast simulator, or if ``draws`` is given,
+            and otherwise it is 1,200.
         inputs: Where to assess: the inputs themselves, with the test point first, or how many.
-            By default every retained run, thinned to 100 or made up to ten an input.
-        draws: The perturbed runs at each input.
-        draws_alone: The runs of each source alone; 0 skips them.
-        emulator: What to fit to a bias or a log sd that varies with the inputs.
+            With no budget, every retained run, thinned to 100 or made up to ten an input.
+        draws: The perturbed runs at each input; with no budget, 200.
+        draws_alone: The runs of each source alone; 0 skips them. With no budget, 50.
+        emulator: What to fit to each output's bias and log sd; see :class:`InternalDiscrepancy`.
         form: ``"average"`` or ``"emulate"`` overrides the test of whether they vary.
     """
 
@@ -79,13 +92,14 @@ class DiscrepancyAssessment(Analysis):
     external: Discrepancy | None = field(
         default=None, validator=instance(Discrepancy, optional=True)
     )
+    budget: int | None = field(default=None, kw_only=True, validator=count(1, 10**7))
     inputs: int | Points | None = field(
         default=None, kw_only=True, converter=optional(count_or_points)
     )
-    draws: int = field(default=200, kw_only=True, validator=count(2, 10**6))
-    draws_alone: int = field(default=50, kw_only=True, validator=count(0, 10**6))
-    emulator: Emulator = field(
-        factory=BayesLinearEmulator, kw_only=True, validator=instance(Emulator)
+    draws: int | None = field(default=None, kw_only=True, validator=count(2, 10**6))
+    draws_alone: int | None = field(default=None, kw_only=True, validator=count(0, 10**6))
+    emulator: Emulator | None = field(
+        default=None, kw_only=True, validator=instance(Emulator, optional=True)
     )
     form: Form = field(default="auto", kw_only=True, validator=one_of("auto", "average", "emulate"))
 
@@ -100,6 +114,7 @@ class DiscrepancyAssessment(Analysis):
                 raise InputError("Perturbations need a simulator to run, and this study has none.")
             for perturbation in (*self.perturbations, Combined(self.perturbations)):
                 perturbation.sample(study.simulator, 2)
+            self._plan(study)
         elif TOGETHER not in study.experiments:
             raise InputError(
                 f"An assessment needs perturbations, or runs in study.experiments[{TOGETHER!r}]."
@@ -109,69 +124,88 @@ class DiscrepancyAssessment(Analysis):
         if study.observations is not None and study.layout is not None:
             check_discrepancy(self.external, study, study.layout.select(study.observations.layout))
 
+    def _budget(self, study: Study) -> int | None:
+        free = self.draws or (study.simulator is not None and study.simulator.fast)
+        return self.budget or (None if free else USUAL_BUDGET)
+
+    def _plan(self, study: Study) -> Plan:
+        inputs, sources = self.inputs, len(self.perturbations) * (len(self.perturbations) > 1)
+        if inputs is not None and not isinstance(inputs, int):
+            inputs = len(group_rows(study.space.array(inputs))[0])
+        alone, paired = self.draws_alone, study.runs.stochastic
+        if budget := self._budget(study):
+            plan = within_budget(
+                budget, len(study.space), sources, paired, inputs, self.draws, alone
+            )
+            return plan if self.budget else plan._replace(draws=min(plan.draws, USUAL_DRAWS))
+        alone = (USUAL_DRAWS_ALONE if alone is None else alone) * bool(sources)
+        return Plan(inputs or MOST_INPUTS, self.draws or USUAL_DRAWS, alone, sources, paired)
+
     def planned_runs(self, study: Study) -> int:
-        """The runs at the first inputs. More follow only if a wave proves to have been too bold."""
-        if not self.perturbations:
-            return 0
-        given = (
-            self.inputs
-            if self.inputs is None or isinstance(self.inputs, int)
-            else len(study.space.array(self.inputs))
-        )
-        inputs = given or MOST_INPUTS
-        perturbed = inputs * self.draws + len(self._sources()) * self.draws_alone
-        return inputs + perturbed * (2 if study.runs.stochastic else 1)
+        """With no budget, more follow if a wave proves to have been too bold."""
+        return self._plan(study).runs if self.perturbations else 0
 
     def apply(self, study: Study) -> Study:
         """Run the experiments, and give the study its discrepancy."""
-        cautious, earlier = study.region, study.experiments
+        cautious, earlier, plan = study.region, study.experiments, self._plan(study)
         if self.perturbations:
-            inputs, study = self._first_inputs(study), study.replace(experiments={})
-            logger.info(
-                "Assessing discrepancy with %d perturbed runs at each of %d inputs.",
-                self.draws,
-                len(inputs),
-            )
-            study = perturb(
-                study, TOGETHER, Combined(self.perturbations), inputs, self.draws, earlier
-            )
-            if TOGETHER not in study.experiments:
-                raise SimulatorError(
-                    f"The run at every input failed. {commonest_failure(study.runs)}"
-                )
-            test_point = experiment_of(study).input_array[:1]
-            for name, source in self._sources().items():
-                study = perturb(study, name, source, test_point, self.draws_alone, earlier)
+            study = self._begin(study, plan)
         study = self._conclude(study, cautious)
         if study.region is not cautious:
-            study = self._follow_growth(study, cautious, earlier)
-        return _report(study)
+            study = self._follow_growth(study, cautious, earlier, plan)
+        if self._holds_back(study) and (left := plan.inputs - len(_assessed(study))) > 0:
+            inputs = _spread(study, left, _assessed(study))
+            study = self._conclude(self._perturb(study, inputs, plan.draws, earlier), cautious)
+        return _report(study, list(self._names()))
 
-    def _sources(self) -> dict[str, Perturbation]:
-        """The sources to perturb alone, by distinct names. A lone one needs no runs of its own."""
-        named: dict[str, Perturbation] = {}
+    def _holds_back(self, study: Study) -> bool:
+        return bool(self.perturbations and self._budget(study) and self.inputs is None)
+
+    def _perturb(
+        self, study: Study, inputs: Array, draws: int, earlier: Mapping[str, Runs]
+    ) -> Study:
+        return perturb(study, TOGETHER, Combined(self.perturbations), inputs, draws, earlier)
+
+    def _begin(self, study: Study, plan: Plan) -> Study:
+        """Perturb all sources at the first inputs, and then each alone at the test point."""
+        earlier, inputs = study.experiments, self._first_inputs(study, plan)
+        logger.info("Perturbing %d inputs, %d times each.", len(inputs), plan.draws)
+        study = study.simulate(inputs).replace(experiments={})
+        if not study.runs.stochastic:
+            inputs = inputs[~study.runs.failed[study.runs.find(inputs)]]
+        if not len(inputs):
+            raise SimulatorError(f"The run at every input failed. {commonest_failure(study.runs)}")
+        drawn = max(plan.draws, plan.draws_alone)
+        if drawn == plan.draws:
+            study = self._perturb(study, inputs, drawn, earlier)
+        else:
+            study = self._perturb(study, inputs[:1], drawn, earlier)
+            study = self._perturb(study, inputs[1:], plan.draws, earlier)
+        for number, name in enumerate(self._names() if plan.draws_alone else ()):
+            alone = Alone(Combined(self.perturbations), number, drawn)
+            study = perturb(study, name, alone, inputs[:1], plan.draws_alone, earlier)
+        return study
+
+    def _names(self) -> list[str]:
+        """A distinct name for each source."""
+        names: list[str] = []
         for number, source in enumerate(self.perturbations, 1):
-            taken = source.label in (*named, TOGETHER, UNPERTURBED)
-            named[f"{source.label} ({number})" if taken else source.label] = source
-        return named if len(named) > 1 and self.draws_alone else {}
+            taken = source.label in (*names, TOGETHER, UNPERTURBED, INTERACTION)
+            names.append(f"{source.label} ({number})" if taken else source.label)
+        return names
 
-    def _first_inputs(self, study: Study) -> Array:
+    def _first_inputs(self, study: Study, plan: Plan) -> Array:
         """The inputs to assess, with the test point first."""
         if self.inputs is not None and not isinstance(self.inputs, int):
             return group_rows(study.space.array(self.inputs))[0]
-        space, region = study.space, study.region
-        inputs = group_rows(study.retained().input_array)[0]
-        wanted = self.inputs or min(max(len(inputs), usual_runs(study)), MOST_INPUTS)
-        if not region.volume:
-            # Too bold a wave may have ruled out everything, so start from the nearest misses.
-            inputs = group_rows(
-                np.vstack([region.witnesses[:1], study.runs.successful().input_array])
-            )[0]
-        elif len(inputs) > wanted:
-            inputs = inputs[spread_out(space.to_unit(inputs), wanted, inputs[:0])]
-        elif len(inputs) < wanted:
-            inputs = np.vstack([inputs, new_inputs(study, wanted - len(inputs))])
-        return inputs[np.argsort(region.implausibility(inputs).values, kind="stable")[:wanted]]
+        wanted = plan.inputs
+        if self._holds_back(study):
+            wanted = ceil(wanted * (_FIRST_SHARE if study.region.waves else 1))
+        elif self.inputs is None:
+            retained = group_rows(study.retained().input_array)[0]
+            wanted = min(max(len(retained), usual_runs(study)), wanted)
+        inputs = _spread(study, wanted, study.runs.input_array[:0])
+        return inputs[np.argsort(study.region.implausibility(inputs).values, kind="stable")]
 
     def _conclude(self, study: Study, cautious: Region) -> Study:
         """Fit the discrepancy to the experiments so far, and judge bold waves again with it."""
@@ -188,25 +222,25 @@ class DiscrepancyAssessment(Analysis):
             discrepancy=discrepancy, region=cautious.rejudged(discrepancy, experiment.input_array)
         )
 
-    def _follow_growth(self, study: Study, cautious: Region, earlier: Mapping[str, Runs]) -> Study:
-        """Assess wherever the region has grown, until it stops growing."""
+    def _follow_growth(
+        self, study: Study, cautious: Region, earlier: Mapping[str, Runs], plan: Plan
+    ) -> Study:
+        """Assess wherever the region has grown, until it stops growing or the budget is spent."""
         covered, to_unit = [cautious], study.space.to_unit
-        first = assessed = experiment_of(study).input_array
+        first = assessed = _assessed(study)
+        most = plan.inputs if self.budget or self._holds_back(study) else np.inf
         while self.perturbations and study.region.volume and len(covered) <= _MOST_ROUNDS:
             points = study.region.witnesses[:500]
             outside = points[~np.any([region.contains(points) for region in covered], axis=0)]
             share = len(outside) / len(points)
-            inputs = outside[
-                spread_out(to_unit(outside), ceil(share * len(first)), to_unit(assessed))
-            ]
+            # A round may not spend all that is left, since the region may grow again.
+            wanted = ceil(min(share * len(first), 0.6 * (most - len(assessed))))
+            inputs = outside[spread_out(to_unit(outside), wanted, to_unit(assessed))]
             if share < _NEGLIGIBLE_GROWTH or not len(inputs):
                 break
             covered.append(study.region)
             assessed = np.vstack([assessed, inputs])
-            study = perturb(
-                study, TOGETHER, Combined(self.perturbations), inputs, self.draws, earlier
-            )
-            study = self._conclude(study, cautious)
+            study = self._conclude(self._perturb(study, inputs, plan.draws, earlier), cautious)
         pairs = enumerate(zip(cautious.waves, study.region.waves, strict=True), 1)
         bold = [number for number, (old, new) in pairs if old is not new]
         regained = (
@@ -221,14 +255,35 @@ class DiscrepancyAssessment(Analysis):
         )
 
 
-def _report(study: Study) -> Study:
+def _assessed(study: Study) -> Array:
+    return experiment_of(study).input_array
+
+
+def _spread(study: Study, count: int, assessed: Array) -> Array:
+    """Inputs across the region, away from those ``assessed``. Those of runs cost least."""
+    region, to_unit = study.region, study.space.to_unit
+    if not region.volume:
+        # Too bold a wave may have ruled out everything, so start from the nearest misses.
+        inputs = np.vstack([assessed, region.witnesses[:1], study.runs.successful().input_array])
+        inputs = group_rows(inputs)[0][len(assessed) :]
+        return inputs[np.argsort(region.implausibility(inputs).values, kind="stable")[:count]]
+    inputs = group_rows(study.retained().input_array)[0]
+    inputs = inputs[spread_out(to_unit(inputs), count, to_unit(assessed))]
+    return np.vstack([inputs, new_inputs(study, count - len(inputs))])
+
+
+def _report(study: Study, names: list[str]) -> Study:
     internal = internal_of(study)
     experiment, emulated = internal.experiment, internal.emulated
     study = study.noting(
         f"Discrepancy was assessed with {len(experiment.perturbed):,} perturbed runs at "
         f"{len(experiment.input_array)} inputs. Of {len(experiment.layout)} outputs, the bias is "
-        f"emulated for {emulated['bias']} and the sd for {emulated['sd']}; the rest are averaged."
+        f"emulated for {emulated['bias']} and the sd for {emulated['sd']}; the rest are averaged.",
+        sources=names,
     )
+    if len(found := sources(study)) > 1 and not _is_idle(found[TOGETHER]):
+        shares = (f"{name} {share:.0%}" for name, share in attribute(study).ranking.items())
+        study = study.noting(f"Its sources' mean shares are: {listing(shares)}.")
     for name, runs in study.experiments.items():
         if runs.failed.any():
             finding = (

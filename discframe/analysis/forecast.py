@@ -1,36 +1,34 @@
 """Forecasting the real system, as in section 5."""
 
+import logging
+from math import ceil
+from typing import Literal
+
 import numpy as np
 from attrs import field, frozen
 
-from discframe.analysis.prediction import (
-    check_discrepancy,
-    count_or_points,
-    is_direct,
-    new_inputs,
-    predictor_for,
-    usual_runs,
-)
-from discframe.core.arrays import Array
+from discframe.analysis.prediction import check_discrepancy, count_or_points, is_direct, usual_runs
+from discframe.analysis.reality import Reality, note_consistency, ready_to_emulate
+from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import (
-    DiscframeError,
-    EmptyRegionError,
-    InputError,
-    instance,
-    listing,
-)
+from discframe.core.errors import EmptyRegionError, InputError, instance, listing, one_of
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout, Outputs
 from discframe.core.observations import Observations
-from discframe.core.seeds import derive_seed
+from discframe.core.seeds import derive_seed, generator
 from discframe.core.space import Points
-from discframe.core.update import adjust, require_adjustable
+from discframe.core.tempering import KEPT_SHARE
+from discframe.core.update import require_adjustable
+from discframe.core.weights import resample
 from discframe.discrepancy.experimenting import note_lost_outputs
-from discframe.discrepancy.structural import StructuralDiscrepancy
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
+
+Weighting = Literal["fit", "equal", "posterior"]
+
+_LEAST_POINTS = 500
+_FEW_INPUTS = 20
 
 
 @frozen(eq=False)
@@ -38,19 +36,24 @@ class Forecast(Analysis):
     """Forecasts reality at inputs from the region, (5.1) and (5.2), and pools the results.
 
     At each input, the way that the simulator misses the observations says how it will miss the
-    future, through the correlations of the discrepancy and of the emulators' errors. The
-    inputs count equally.
+    future, through the correlations of the discrepancy and of the emulators' errors.
 
     Args:
         outputs: What to forecast; by default, every output that was not observed.
-        inputs: The inputs to pool, or how many to draw from their priors within the region.
-        given: The observations to adjust by; by default, the study's own.
+        weighting: ``"fit"`` weights each input by its prior and by the density of the
+            observations there. ``"equal"`` is the paper's more cautious pooling, by the prior
+            alone. ``"posterior"`` takes the inputs from ``study.posterior``.
+        inputs: How many inputs to draw from the region, or the inputs themselves.
+        given: The observations to weight and adjust by; by default, the study's own.
         discrepancy: By default, the study's own.
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
             if the simulator is fast.
     """
 
     outputs: Outputs = None
+    weighting: Weighting = field(
+        default="fit", kw_only=True, validator=one_of("fit", "equal", "posterior")
+    )
     inputs: int | Points = field(default=200, kw_only=True, converter=count_or_points)
     given: Observations | None = field(
         default=None, kw_only=True, validator=instance(Observations, optional=True)
@@ -62,16 +65,23 @@ class Forecast(Analysis):
         default=None, kw_only=True, validator=instance(Emulator, optional=True)
     )
 
+    def __attrs_post_init__(self) -> None:
+        if self.weighting == "posterior" and not isinstance(self.inputs, int):
+            raise InputError("A forecast from the posterior draws its inputs: say only how many.")
+
     def check(self, study: Study) -> None:
         """Refuse outputs, inputs or observations that the simulator does not have."""
         if not isinstance(self.inputs, int):
-            study.space.array(self.inputs)
+            if not len(inputs := study.space.array(self.inputs)):
+                raise EmptyRegionError("A forecast needs inputs, and none were given.")
+            if not study.space.contains(inputs).all():
+                raise InputError("Some of the forecast's inputs are outside the ranges.")
         if (given := self.given or study.observations) is not None:
             require_adjustable(given)
         if study.layout is not None:
-            check_discrepancy(self.discrepancy, study, self._layouts(study, study.layout)[1])
+            check_discrepancy(self.discrepancy, study, self.layouts(study, study.layout)[1])
 
-    def _layouts(self, study: Study, everything: Layout) -> tuple[Layout, Layout]:
+    def layouts(self, study: Study, everything: Layout) -> tuple[Layout, Layout]:
         """The outputs to forecast, and those together with the observed ones."""
         given = self.given or study.observations
         observed = np.empty(0, np.intp) if given is None else given.locate(everything)
@@ -88,50 +98,61 @@ class Forecast(Analysis):
 
     def apply(self, study: Study) -> Study:
         """Give the study its forecast."""
-        inputs = self._inputs(study)
+        study = ready_to_emulate(study, self.emulator)
+        with study.kept_on_error():
+            reality = self.reality(study)
+            inputs, weights = self.weighted_inputs(study, reality)
         if is_direct(study, self.emulator):
             study = study.simulate(inputs)
-        elif (
-            study.simulator is not None
-            and study.region.volume
-            and (needed := usual_runs(study) - len(study.retained())) > 0
-        ):
-            study = study.simulate(new_inputs(study, needed))
-        predictor = predictor_for(study, self.emulator)
-        wanted, joint = self._layouts(study, predictor.layout)
-        exists = np.where(predictor.absent(inputs, joint), np.nan, 1)
-        simulated = predictor.predict_array(inputs, joint).times(exists)
-        discrepancy = StructuralDiscrepancy.of(self.discrepancy or study.discrepancy, predictor)
-        reality = discrepancy.apply(study.space.columns(inputs), simulated)
-        unadjusted = reality.select(wanted)
-        given = self.given or study.observations
-        adjusted, fit = (
-            (unadjusted, np.zeros(len(inputs))) if given is None else adjust(reality, given, wanted)
-        )
-        if not np.isfinite(fit).any():
-            raise DiscframeError("At every input, the run failed or lacks an observed output.")
-        weights = np.isfinite(fit).astype(float)
-        forecast = PooledForecast.pool(
-            study.space.dataset(inputs), weights, adjusted, unadjusted, simulated.select(wanted)
-        )
-        finding = f"The forecast of {len(wanted)} outputs pools {len(inputs)} inputs"
-        if not weights.all():
-            finding += (
-                f", less {(weights == 0).sum()} where a run fails or lacks an observed output"
-            )
-        if (absent := np.flatnonzero(np.isnan(adjusted.means[weights > 0]).any(axis=0))).size:
-            finding += f". At some there is no {listing(wanted.take(absent).labels, 4)}"
+            reality = self.reality(study)
+        wanted, joint = self.layouts(study, reality.predictor.layout)
+        with study.kept_on_error():
+            forecast = reality.forecast(inputs, weights, wanted)
+        if self.weighting != "equal":
+            study = note_consistency(study, reality.consistency(inputs, forecast.weights))
         study = study if self.discrepancy else note_lost_outputs(study, joint)
-        return study.replace(forecast=forecast).noting(f"{finding}.")
+        return self._noted(study.replace(forecast=forecast), forecast)
 
-    def _inputs(self, study: Study) -> Array:
-        if isinstance(self.inputs, int):
-            return study.space.array(
-                study.region.sample(self.inputs, derive_seed(study.seed, "forecast"), prior=True)
+    def reality(self, study: Study) -> Reality:
+        """What this forecast believes of reality, from the runs that the study has."""
+        return Reality.of(study, self.discrepancy, self.emulator, self.given)
+
+    def weighted_inputs(self, study: Study, reality: Reality) -> tuple[Array, Array]:
+        """The inputs to pool, (points, inputs), and their weights."""
+        seed, by_fit = derive_seed(study.seed, "forecast"), self.weighting == "fit"
+        if not isinstance(self.inputs, int):
+            inputs = study.space.array(self.inputs)
+            fit = np.nan_to_num(reality.log_density(inputs)) if by_fit else np.zeros(len(inputs))
+            return inputs, np.exp(fit - fit.max())
+        if self.weighting == "posterior":
+            if study.posterior is None:
+                raise InputError("This study has no posterior: run a Calibration first.")
+            drawn = study.space.array(study.posterior.sample(self.inputs, seed))
+        elif by_fit and reality.observed.size:
+            points = max(ceil(self.inputs / KEPT_SHARE), _LEAST_POINTS)
+            scores, weights = reality.weighted_scores(points, study.seed)
+            drawn = reality.inputs_at(scores[resample(weights, self.inputs, generator(seed))])
+        else:
+            drawn = study.space.array(reality.region.sample(self.inputs, seed, prior=True))
+        inputs, group = group_rows(drawn)
+        return inputs, np.bincount(group).astype(float)
+
+    def _noted(self, study: Study, forecast: PooledForecast) -> Study:
+        used = forecast.weights > 0
+        how = {"fit": "weighted by fit", "equal": "equally", "posterior": "from the posterior"}
+        finding = (
+            f"The forecast of {len(forecast.layout)} outputs pools {len(used)} inputs "
+            f"{how[self.weighting]}"
+        )
+        if failed := int(np.isnan(forecast.adjusted.means).all(axis=1).sum()):
+            finding += f", less {failed} where a run fails or lacks an output"
+        if (absent := np.flatnonzero(np.isnan(forecast.adjusted.means[used]).any(axis=0))).size:
+            finding += f". At some there is no {listing(forecast.layout.take(absent).labels, 4)}"
+        chosen = self.weighting == "fit" and not isinstance(self.inputs, int)
+        if chosen and forecast.effective_inputs < min(_FEW_INPUTS, len(used) / 2):
+            return study.noting(
+                f"{finding}. They are worth only {forecast.effective_inputs:.1f}, so it may be "
+                "too narrow: give a number of inputs instead, and let it draw them.",
+                level=logging.WARNING,
             )
-        inputs = study.space.array(self.inputs)
-        if not len(inputs):
-            raise EmptyRegionError("A forecast needs inputs, and none were given.")
-        if not study.space.contains(inputs).all():
-            raise InputError("Some of the forecast's inputs are outside the ranges.")
-        return inputs
+        return study.noting(f"{finding}.")

@@ -1,19 +1,23 @@
 """The record that a forecast leaves in a study."""
 
-from statistics import NormalDist
-
 import numpy as np
 import xarray as xr
 from attrs import asdict, frozen
 
-from discframe.core.arrays import Array, divide
+from discframe.core.arrays import Array, Index, divide
+from discframe.core.consistency import Consistency
+from discframe.core.mixture import Mixture
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
+from discframe.core.weights import effective_size
 
 
 @frozen(eq=False, repr=False, slots=False)
 class PooledForecast(Moments):
     """The moments of the real system given the observations, pooled over inputs.
+
+    Its intervals, exceedance probabilities and samples are those of the mixture over the inputs,
+    so they can be skewed.
 
     Attributes:
         inputs: The inputs that were pooled, along ``point``.
@@ -48,6 +52,28 @@ class PooledForecast(Moments):
             simulated=simulated,
         )
 
+    def take(self, columns: Index) -> "PooledForecast":
+        """The forecast of some of the outputs, by position."""
+        parts = (each.take(columns) for each in (self.adjusted, self.unadjusted, self.simulated))
+        return self.pool(self.inputs, self.weights, *parts)
+
+    @property
+    def marginals(self) -> Mixture:
+        """Each output's distribution: the mixture over the inputs that have it."""
+        means, sds = self.adjusted.means, np.sqrt(self.adjusted.variances)
+        weights = self.weights[:, None] * np.isfinite(means + sds)
+        parts = divide(weights, weights.sum(axis=0)), np.nan_to_num(means), np.nan_to_num(sds)
+        return Mixture(*(each[:, None] for each in parts))
+
+    @property
+    def effective_inputs(self) -> float:
+        """How many equally weighted inputs these are worth."""
+        return effective_size(self.weights)
+
+    def check(self, later: Observations) -> Consistency:
+        """Whether later observations agree with this forecast and its uncertainty."""
+        return Consistency.with_forecast(self, later)
+
     @property
     def before(self) -> Moments:
         """The pooled forecast before adjustment."""
@@ -62,7 +88,7 @@ class PooledForecast(Moments):
 def score_forecast(
     forecast: Moments, outcome: Observations, probability: float = 0.95
 ) -> dict[str, float]:
-    """Judge a pooled forecast by what was later observed, as a Gaussian for each output.
+    """Judge a pooled forecast by what was later observed, one output at a time.
 
     Args:
         forecast: Moments at a single point, such as ``study.forecast``.
@@ -74,12 +100,12 @@ def score_forecast(
         log density, where higher is better; and ``rmse``, in the outputs' units.
     """
     outcome = outcome.measurements()
-    predicted = forecast.pooled().take(outcome.locate(forecast.layout))
-    error = outcome.moments.means - predicted.means
-    sd = np.sqrt(predicted.variances + outcome.moments.variances)
-    misses = np.abs(divide(error, sd))
+    forecast = forecast if forecast.single else forecast.pooled()
+    predicted, seen = forecast.take(outcome.locate(forecast.layout)), outcome.moments.means
+    expected = predicted.marginals.widened(outcome.moments.variances)
+    tails = np.maximum(expected.tail(seen, below=True), expected.tail(seen, below=False))
     return {
-        "coverage": float(np.mean(misses <= NormalDist().inv_cdf(0.5 + probability / 2))),
-        "log_score": float(np.mean(-0.5 * misses**2 - np.log(np.sqrt(2 * np.pi) * sd))),
-        "rmse": float(np.sqrt(np.mean(error**2))),
+        "coverage": float(np.mean((tails <= 0.5 + probability / 2) & ~np.isnan(predicted.means))),
+        "log_score": float(np.mean(expected.log_density(seen))),
+        "rmse": float(np.sqrt(np.mean((seen - predicted.means) ** 2))),
     }

@@ -1,17 +1,18 @@
 """The one type in which emulators, discrepancies and forecasts answer."""
 
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 import xarray as xr
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide
 from discframe.core.covariance import AtPoints, Correlation, Covariance, Mapped, Pooled, Scaled, Sum
 from discframe.core.errors import InputError, require_count
+from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
+from discframe.core.mixture import Mixture
 from discframe.core.seeds import generator
 
 MOST_ENTRIES = 5 * 10**8
@@ -102,6 +103,10 @@ class Moments:
             Mapped(self.structure, np.arange(len(self.layout)), factor),
             single=self.single,
         )
+
+    def errors_times(self, factor: ArrayLike) -> "Moments":
+        """Multiply the deviations from the means, and leave the means."""
+        return evolve(self.times(factor), means=self.means)
 
     def resolved(self, values: Array) -> "Moments":
         """As if the simulator were found to give ``values``: only irreducible variance is left."""
@@ -195,28 +200,58 @@ class Moments:
         """The standard deviation of each output."""
         return self._label(np.sqrt(self.variances))
 
+    @property
+    def marginals(self) -> Mixture:
+        """Each output's distribution: the Gaussian with its moments."""
+        return Mixture(np.ones((1, 1, 1)), self.means[None], np.sqrt(self.variances[None]))
+
+    def quantile(self, probability: float) -> xr.Dataset:
+        """The value that each output lies below with this probability."""
+        _require_probability(probability)
+        return self._label(self.marginals.quantile(probability))
+
     def interval(self, probability: float = 0.95) -> tuple[xr.Dataset, xr.Dataset]:
-        """The lower and upper ends of the central interval of a Gaussian with these moments."""
-        if not 0 < probability < 1:
-            raise InputError(f"probability must lie between 0 and 1, not {probability}.")
-        reach = NormalDist().inv_cdf(0.5 + probability / 2) * np.sqrt(self.variances)
-        return self._label(self.means - reach), self._label(self.means + reach)
+        """The lower and upper ends of each output's central interval."""
+        _require_probability(probability)
+        return self.quantile(0.5 - probability / 2), self.quantile(0.5 + probability / 2)
+
+    def exceedance(self, threshold: PerOutput, *, below: bool = False) -> xr.Dataset:
+        """The probability that each output is above, or ``below``, a threshold.
+
+        Args:
+            threshold: One number, or a number or DataArray for each variable that is wanted.
+            below: Whether to give the other tail.
+        """
+        columns, values = self.thresholds(threshold)
+        chosen = self.take(columns)
+        return chosen._label(chosen.marginals.tail(values, below=below))
+
+    def thresholds(self, threshold: PerOutput) -> tuple[Index, Array]:
+        """The columns that ``threshold`` gives a number for, and those numbers."""
+        values = self.layout.grid.spread(threshold, "the threshold")[self.layout.cells]
+        if not (columns := np.flatnonzero(~np.isnan(values))).size:
+            raise InputError(f"The threshold names none of these outputs: {self.layout!r}.")
+        return columns, values[columns]
 
     def sample(self, count: int, seed: int = 0, outputs: Outputs = None) -> xr.Dataset:
         """Joint draws of ``outputs`` along ``sample``: Gaussian, or a mixture if pooled."""
-        require_count("The size of a sample", count)
         chosen = self.select(outputs)
-        points, columns = np.arange(len(self.means)), np.arange(len(chosen.layout))
-        if (values := count * chosen.means.size) > MOST_ENTRIES:
+        drawn = chosen.sample_array(count, seed)
+        if self.single:
+            return chosen.layout.dataset(drawn[:, 0], "sample")
+        return chosen.layout.dataset(drawn, "sample", "point")
+
+    def sample_array(self, count: int, seed: int = 0) -> Array:
+        """The same for every output, as (count, points, outputs)."""
+        require_count("The size of a sample", count)
+        if (values := count * self.means.size) > MOST_ENTRIES:
             raise InputError(
                 f"This sample has {values:,} values, and the limit is {MOST_ENTRIES:,}. "
                 "Ask for fewer draws, outputs or points."
             )
-        drawn = chosen.structure.draw(np.tile(points, count), columns, generator(seed, "moments"))
-        drawn = chosen.means + drawn.reshape(count, *chosen.means.shape)
-        if self.single:
-            return chosen.layout.dataset(drawn[:, 0], "sample")
-        return chosen.layout.dataset(drawn, "sample", "point")
+        points, columns = np.tile(np.arange(len(self.means)), count), np.arange(len(self.layout))
+        drawn = self.structure.draw(points, columns, generator(seed, "moments"))
+        return self.means + drawn.reshape(count, *self.means.shape)
 
     def covariance(self, outputs: Outputs = None) -> xr.DataArray:
         """The covariance between ``outputs`` at each point: (point, output, other)."""
@@ -255,3 +290,8 @@ class Moments:
             lines += [f"  {label}: {mean:.5g} ± {var**0.5:.3g}" for label, mean, var in shown]
             lines += ["  ..."] * (len(self.layout) > 12)
         return "\n".join(lines)
+
+
+def _require_probability(probability: float) -> None:
+    if not 0 < probability < 1:
+        raise InputError(f"probability must lie between 0 and 1, not {probability}.")

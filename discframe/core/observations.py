@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, divide
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.covariance import LowRankCorrelation, Mapped, Sum
 from discframe.core.errors import InputError, listing
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
@@ -152,6 +152,27 @@ class Observations:
     def take(self, columns: Index) -> "Observations":
         """Some of the observations, by position."""
         return self._of(self.moments.take(columns), self.lower[columns], self.upper[columns])
+
+    def plus(self, others: "Observations", outputs: Layout) -> "Observations":
+        """These and ``others``, whose errors are independent, labelled as in ``outputs``."""
+        sets = self, others
+        layout = outputs.take(np.concatenate([each.locate(outputs) for each in sets]))
+        means, variances = (
+            np.hstack([getattr(each.moments, name) for each in sets])
+            for name in ("means", "variances")
+        )
+        first = np.arange(len(layout)) < len(self)
+        own = np.concatenate([np.arange(len(each)) for each in sets])
+        errors = (
+            Mapped(each.moments.structure, own * mine, mine[None].astype(float))
+            for each, mine in zip(sets, (first, ~first), strict=True)
+        )
+        return self._of(
+            Moments(layout, means, variances, 0 * variances, Sum(tuple(errors))),
+            np.concatenate([self.lower, others.lower]),
+            np.concatenate([self.upper, others.upper]),
+            self.gaps + others.gaps,
+        )
 
     def measurements(self) -> "Observations":
         """The targets as values: a closed interval as a uniform error, an open one left out."""

@@ -136,18 +136,27 @@ class Region:
 
     def sample(self, count: int, seed: int = 0, *, prior: bool = False) -> xr.Dataset:
         """Inputs from the region, along ``point``: uniform, or else as the priors weight them."""
+        if prior:
+            return self.space.dataset(self.space.from_quantiles(self.prior_quantiles(count, seed)))
+        return self.space.dataset(self.space.from_unit(self._draw(count, seed, prior=False)))
+
+    def prior_quantiles(self, count: int, seed: int = 0) -> Array:
+        """Draws (count, inputs) from the priors within the region, as each prior's quantiles."""
+        if self.waves and not self.space.has_priors and count <= len(self._population.points):
+            return generator(seed, "sample").permutation(self._population.points)[:count]
+        return self._draw(count, seed, prior=self.space.has_priors)
+
+    def _draw(self, count: int, seed: int, prior: bool) -> Array:
         require_count("The size of a sample", count)
         if not self.volume:
             raise EmptyRegionError(str(self.conflict))
         cube, population = Cuts(self.waves, self.space.from_unit), self._population
-        if prior and self.space.has_priors:
+        if prior:
             cube = Cuts(self.waves, self.space.from_quantiles)
             population = explore_thoroughly(cube, len(self.space), generator(self.seed, "prior"))
             if not population.volume:
                 raise EmptyRegionError("The priors give the region almost no probability.")
-        return self.space.dataset(
-            cube.inputs(draw(cube, population, count, generator(seed, "sample")))
-        )
+        return draw(cube, population, count, generator(seed, "sample"))
 
     def propose(self, count: int, seed: int = 0, *, avoid: Points | None = None) -> xr.Dataset:
         """New inputs that, with those in ``avoid``, fill the region evenly.
@@ -159,7 +168,10 @@ class Region:
         if not self.waves and len(existing) < count / 4:
             return latin_hypercube(self.space, count, seed)
         wanted = max(4 * count, 500)
-        if 0 < self.volume < REJECTION_VOLUME and wanted <= len(self.witnesses):
+        costly = self.volume < REJECTION_VOLUME or not all(
+            wave.predictor.separable for wave in self.waves
+        )
+        if costly and self.volume and wanted <= len(self.witnesses):
             # The search's own points are uniform already, and new ones would cost another search.
             candidates = generator(seed, "propose").permutation(self.witnesses)[:wanted]
         else:

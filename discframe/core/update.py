@@ -43,8 +43,8 @@ def adjust(
     observed, wanted = observations.locate(prior.layout), prior.layout.columns(outputs)
     update = _Adjusted(prior, observations.moments.structure, observed)
     before = prior.take(wanted)
-    residuals = observations.moments.means - prior.means[:, observed]
-    usable = np.flatnonzero(np.isfinite(residuals + prior.variances[:, observed]).all(axis=1))
+    misses = observations.moments.means - prior.means[:, observed]
+    usable = np.flatnonzero(np.isfinite(misses + prior.variances[:, observed]).all(axis=1))
     means, variances = np.full((2, *before.means.shape), np.nan)
     log_density = np.full(len(means), -np.inf)
     for chunk in chunks(
@@ -52,7 +52,7 @@ def adjust(
     ):
         points = usable[chunk]
         whitener = update.whitener(points)
-        surprise = whitener(residuals[points, :, None])
+        surprise = whitener(misses[points, :, None])
         for part in chunks(len(wanted), WORKING_VALUES // len(observed)):
             gain = update.gain(whitener, points, wanted[part])
             means[points, part] = before.means[points, part] + (gain * surprise).sum(axis=1)
@@ -64,6 +64,25 @@ def adjust(
     return Moments(
         before.layout, means, variances, reducible, structure, single=prior.single
     ), log_density
+
+
+def residuals(prior: Moments, observations: Observations) -> tuple[Array, Array]:
+    """How far measurements z are from their expectation, at each point.
+
+    Returns:
+        Each one's standardised error when the others predict it, (points, observations); and
+        the squared Mahalanobis distance of all of them, (points,).
+    """
+    observed = observations.locate(prior.layout)
+    update = _Adjusted(prior, observations.moments.structure, observed)
+    misses = np.nan_to_num(observations.moments.means - prior.means[:, observed])
+    scores, distances = np.empty(misses.shape), np.empty(len(misses))
+    for part in chunks(len(misses), WORKING_VALUES // len(observed) ** 2):
+        root = update.whitener(np.arange(part.start, part.stop))(np.eye(len(observed))[None])
+        white = root @ misses[part, :, None]
+        scores[part] = divide((root.mT @ white)[..., 0], np.linalg.norm(root, axis=1))
+        distances[part] = (white**2).sum(axis=(1, 2))
+    return scores, distances
 
 
 def require_adjustable(observations: Observations) -> None:

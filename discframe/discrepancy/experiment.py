@@ -13,6 +13,7 @@ from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
+from discframe.core.space import ParameterSpace
 from discframe.core.summary import Summary, column_means
 
 _ROUNDING = 1e-13  # changes below this share of an output are the arithmetic's, not the model's
@@ -39,6 +40,11 @@ class Experiment:
         """The outputs."""
         return self.perturbed.layout
 
+    @property
+    def space(self) -> ParameterSpace:
+        """The inputs' names and ranges."""
+        return self.perturbed.space
+
     @cached_property
     def _groups(self) -> tuple[Array, list[Index]]:
         inputs, group = group_rows(self.perturbed.input_array)
@@ -50,9 +56,14 @@ class Experiment:
         return self._groups[0]
 
     @property
+    def unit_array(self) -> Array:
+        """The same in the unit cube."""
+        return self.space.to_unit(self.input_array)
+
+    @property
     def inputs(self) -> xr.Dataset:
         """The inputs x, along ``point``."""
-        return self.perturbed.space.dataset(self.input_array)
+        return self.space.dataset(self.input_array)
 
     def at(self, point: int) -> "Experiment":
         """The experiment at one of its inputs."""
@@ -66,13 +77,13 @@ class Experiment:
     def _partners(self) -> list[Index]:
         """At each input, an unperturbed run for each perturbed one: that of its seed, if any."""
         paired = self.unperturbed.find(self.perturbed.inputs, seeds=self.perturbed.seeds)
-        candidates = self.perturbed.space.array(self.unperturbed.inputs)
+        candidates = self.space.array(self.unperturbed.inputs)
         partners, least = [], 1 + self.unperturbed.stochastic
         for x, rows in zip(*self._groups, strict=True):
             here = np.flatnonzero((candidates == x).all(axis=1))
             if len(here) < least:
                 where = listing(
-                    f"{name}={value:g}" for name, value in zip(self.perturbed.space, x, strict=True)
+                    f"{name}={value:g}" for name, value in zip(self.space, x, strict=True)
                 )
                 raise InputError(
                     f"The perturbed runs at {where} need {least} unperturbed at exactly the same "
@@ -85,23 +96,24 @@ class Experiment:
 
     @cached_property
     def _baseline(self) -> Array:
-        return self.unperturbed.usable_array[:, self.unperturbed.layout.locate(self.layout)]
+        return self.unperturbed.select(self.layout).usable_array
 
-    def _changes(self, point: int) -> Array:
+    def changes(self, point: int) -> Array:
         """D = f(x, d) - f(x) for each draw at one input, (draws, outputs)."""
         baseline = self._baseline[self._partners[point]]
         change = self.perturbed.usable_array[self._groups[1][point]] - baseline
         return np.where(np.abs(change) <= _ROUNDING * np.abs(baseline), 0.0, change)
 
-    def _deviations(self, point: int) -> tuple[Array, Array]:
+    def deviations(self, point: int) -> tuple[Array, Array]:
         """The draws of D about their mean, and those of the simulator's own noise."""
-        change, partners = self._changes(point), self._partners[point]
+        change, partners = self.changes(point), self._partners[point]
+        if not self.unperturbed.stochastic:
+            return change - column_means(change), np.zeros((len(change), 1))
         noise = np.where(np.isnan(change), np.nan, self._baseline[partners])
-        change, noise = change - column_means(change), noise - column_means(noise)
-        return change, noise * self.unperturbed.stochastic
+        return change - column_means(change), noise - column_means(noise)
 
     @cached_property
-    def _parted(self) -> Mask:
+    def parted(self) -> Mask:
         """For each output, whether the simulator's noise fails to cancel from D.
 
         Var f(x, d) - Var f(x) = Var D + 2 Cov(D, f(x)). Paired seeds make that covariance zero,
@@ -110,7 +122,7 @@ class Experiment:
         if not self.unperturbed.stochastic:
             return np.zeros(len(self.layout), bool)
         products = np.vstack(
-            [np.prod(self._deviations(point), axis=0) for point in range(len(self.input_array))]
+            [np.prod(self.deviations(point), axis=0) for point in range(len(self.input_array))]
         )
         return np.asarray(
             np.abs(np.nansum(products, axis=0)) > 2 * np.sqrt(np.nansum(products**2, axis=0))
@@ -119,14 +131,14 @@ class Experiment:
     @cached_property
     def summary(self) -> Summary:
         """The mean -B (3.1) and variance V (3.2) at each input, with their sampling errors."""
-        summary = Summary.of(map(self._changes, range(len(self.input_array))))
+        summary = Summary.of(map(self.changes, range(len(self.input_array))))
         summary = summary._replace(mean=np.where(summary.draws > 1, summary.mean, np.nan))
-        return self._without_noise(summary) if self._parted.any() else summary
+        return self._without_noise(summary) if self.parted.any() else summary
 
     def _without_noise(self, summary: Summary) -> Summary:
         each = []
         for point, partners in enumerate(self._partners):
-            change, noise = self._deviations(point)
+            change, noise = self.deviations(point)
             draws, replicates = summary.draws[point].clip(2), max(len(set(partners)), 2)
             own = column_means(noise**2) * replicates / (replicates - 1)
             variance = column_means((change + noise) ** 2) * draws / (draws - 1) - own
@@ -144,10 +156,10 @@ class Experiment:
         error = kept * error + (1 - kept) ** 2 * column_means(error) / len(variance)
         variance = np.maximum(average + kept * (variance - average), 0.5 * np.sqrt(error))
         return summary._replace(
-            mean_noise=summary.mean_noise + shared * self._parted,
-            variance=np.where(self._parted, variance, summary.variance),
+            mean_noise=summary.mean_noise + shared * self.parted,
+            variance=np.where(self.parted, variance, summary.variance),
             freedom=np.where(
-                self._parted, divide(2 * variance**2, error).clip(20, 1e6), summary.freedom
+                self.parted, divide(2 * variance**2, error).clip(20, 1e6), summary.freedom
             ),
         )
 
@@ -162,7 +174,7 @@ class Experiment:
             return np.zeros(len(self.layout))
         total = np.zeros((len(self._groups[1][0]), len(self.layout)))
         for point in range(inputs):
-            deviation = np.nan_to_num(self._deviations(point)[0])
+            deviation = np.nan_to_num(self.deviations(point)[0])
             total += divide(deviation, np.linalg.norm(deviation, axis=0))
         return np.asarray(((total**2).sum(axis=0) - inputs) / (inputs * (inputs - 1))).clip(0, 1)
 
@@ -202,17 +214,26 @@ class Experiment:
         """The same, labelled. As when a peak leaves the window, the summaries leave them out."""
         return self.layout.dataset(self.lost_array, "point")
 
+    def scaled_draws(self, point: int, sd: Array) -> tuple[Array, Array | None]:
+        """Z (draws, outputs), where Z'Z is the covariance at one input in units of ``sd``.
+
+        If that includes a stochastic simulator's own noise, the same for the noise alone.
+        """
+        change, noise = map(np.nan_to_num, self.deviations(point))
+        unit = sd * np.sqrt((self.summary.draws[point] - 1).clip(0))
+        scale = np.where(unit > 0, divide(1, unit), 0)
+        if not self.parted.any():
+            return change * scale, None
+        return (change + noise * self.parted) * scale, noise * self.parted * scale
+
     @cached_property
     def correlation(self) -> LowRankCorrelation:
         """The correlation between all outputs, pooled over the inputs."""
-        totals, noises = [], []
-        for point, sd in enumerate(np.sqrt(self.summary.variance)):
-            change, noise = self._deviations(point)
-            scale = np.where(sd > 0, divide(1, sd), 0)
-            totals.append((change + noise * self._parted) * scale)
-            if self._parted.any():
-                noises.append(noise * self._parted * scale)
-        return LowRankCorrelation.estimate(np.vstack(totals), np.vstack(noises) if noises else None)
+        sds = np.sqrt(self.summary.variance / (self.summary.draws - 1).clip(1))
+        draws, noises = zip(*map(self.scaled_draws, range(len(sds)), sds), strict=True)
+        return LowRankCorrelation.estimate(
+            np.vstack(draws), np.vstack(noises) if self.parted.any() else None
+        )
 
     def moments(self) -> Moments:
         """The measured discrepancy at each input: mean -B, variance V and the correlation."""

@@ -2,8 +2,11 @@
 
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from attrs import frozen
+from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, SimulatorError, listing
@@ -13,6 +16,7 @@ from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.internal import InternalDiscrepancy
+from discframe.discrepancy.perturbations import Combined
 from discframe.study.record import Study, commonest_failure
 
 TOGETHER = "all sources"
@@ -20,6 +24,34 @@ TOGETHER = "all sources"
 
 UNPERTURBED = "unperturbed"
 """The name there of a stochastic simulator's paired runs."""
+
+
+@frozen(eq=False)
+class Alone(Perturbation):
+    """One part of a combination, with the first of the draws that it has there.
+
+    Args:
+        together: The combination.
+        number: Which of its parts.
+        drawn: How many draws were made of the combination.
+    """
+
+    together: Combined
+    number: int
+    drawn: int
+
+    @property
+    def label(self) -> str:
+        """The part's label."""
+        return self.together.parts[self.number].label
+
+    def draw(
+        self, count: int, rng: np.random.Generator, defaults: Mapping[str, Any]
+    ) -> Mapping[str, ArrayLike]:
+        """Draw the part from the stream that the combination gives it."""
+        stream = rng.spawn(len(self.together.parts))[self.number]
+        changes = self.together.parts[self.number].draw(self.drawn, stream, defaults)
+        return {name: np.asarray(values)[:count] for name, values in changes.items()}
 
 
 def perturb(
@@ -39,10 +71,10 @@ def perturb(
     if not simulator.stochastic:
         # With no unperturbed run to compare with, perturbed ones would be wasted.
         inputs = inputs[~study.runs.failed[study.runs.find(inputs)]]
-        if not len(inputs):
-            return study
+    if not len(inputs):
+        return study
     # Each input has draws of its own, so sampling errors average out over the inputs.
-    each = [source.sample(simulator, draws, derive_seed(study.seed, name, x)) for x in inputs]
+    each = [source.sample(simulator, draws, derive_seed(study.seed, TOGETHER, x)) for x in inputs]
     plans = {name: {key: np.concatenate([drawn[key] for drawn in each]) for key in each[0]}}
     if simulator.stochastic:
         plans[UNPERTURBED] = {}

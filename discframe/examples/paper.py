@@ -58,13 +58,16 @@ class PaperStudy:
         assessment = DiscrepancyAssessment(perturbations or predator_prey.perturbations(), EXTERNAL)
         assessed = assessment.run(cautious).derive(*PEAKS)
         early = Forecast(
-            peak_names(2), inputs=cautious.retained().inputs, given=world.first_peaks
+            peak_names(2),
+            weighting="equal",
+            inputs=cautious.retained().inputs,
+            given=world.first_peaks,
         ).run(assessed)
         final = HistoryMatch(runs=1).run(assessed)  # the forecast makes the wave 3 runs
         if final.region.volume:
-            final = Forecast(peak_names(2), inputs=THIRD_WAVE_RUNS, given=world.first_peaks).run(
-                final
-            )
+            final = Forecast(
+                peak_names(2), weighting="equal", inputs=THIRD_WAVE_RUNS, given=world.first_peaks
+            ).run(final)
         return cls(world, cautious, assessed, early, final)
 
     @property

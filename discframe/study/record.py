@@ -23,6 +23,7 @@ from discframe.core.errors import (
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
 from discframe.core.observations import Observations
+from discframe.core.posterior import Posterior
 from discframe.core.region import Region
 from discframe.core.runs import Runs, Settings
 from discframe.core.simulator import Simulator
@@ -46,6 +47,7 @@ _STORED = (
     "region",
     "discrepancy",
     "forecast",
+    "posterior",
     "results",
     "findings",
 )
@@ -78,6 +80,7 @@ class Study:
         region: The inputs not yet ruled out; at first, the whole space.
         discrepancy: The latest judgement of how reality differs from the simulator.
         forecast: The latest forecast.
+        posterior: The latest sample from a posterior of the inputs.
         results: What else each analysis found, by name.
         findings: The same in plain words, in order.
         runner: Made from the arguments above, and shared with the studies that follow.
@@ -105,6 +108,7 @@ class Study:
     region: Region = field(default=None, kw_only=True)
     discrepancy: Discrepancy | None = field(default=None, kw_only=True)
     forecast: PooledForecast | None = field(default=None, kw_only=True)
+    posterior: Posterior | None = field(default=None, kw_only=True)
     results: Mapping[str, Any] = field(factory=dict, kw_only=True)
     findings: tuple[str, ...] = field(default=(), kw_only=True)
 
@@ -208,6 +212,30 @@ class Study:
         """Add derived outputs to every run so far and to come, and to the discrepancy."""
         discrepancy = self.discrepancy and self.discrepancy.derive(*outputs)
         return evolve(self, derived=(*self.derived, *outputs), discrepancy=discrepancy)
+
+    def observing(self, new: Observations) -> "Study":
+        """A copy with more observations, whose errors are independent of the earlier ones.
+
+        Those that the standing forecast predicted are checked against it. That forecast and any
+        posterior are then out of date, and are dropped. The runs, region and discrepancy stay,
+        so a new forecast needs few runs or none.
+        """
+        if not isinstance(new, Observations):
+            raise InputError(f"observing takes Observations, not a {type(new).__name__}.")
+        known = self.with_outputs_known()
+        assert known.layout is not None
+        both = new if self.observations is None else self.observations.plus(new, known.layout)
+        study = known.replace(observations=both, forecast=None, posterior=None)
+        if self.forecast is None:
+            return study
+        measured = new.measurements()
+        foreseen = known.layout.locate(self.forecast.layout)
+        checked = np.flatnonzero(np.isin(measured.locate(known.layout), foreseen))
+        if not checked.size:
+            return study
+        found = self.forecast.check(measured.take(checked))
+        level = logging.INFO if found.consistent else logging.WARNING
+        return study.noting(f"Against the forecast: {found}", level=level, news=found)
 
     def run(
         self, points: Points, settings: Settings | None = None, earlier: Runs | None = None

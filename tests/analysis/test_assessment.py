@@ -33,7 +33,7 @@ def test_the_assessed_discrepancy_has_its_closed_form(decay):
     np.testing.assert_allclose(found.mean["mass"][0], 3 * shape, rtol=0.1)
     np.testing.assert_allclose(found.sd["mass"][0], np.hypot(4, 0.02 * 103) * shape, rtol=0.06)
     assert found.correlation()[0, 0, 1] == pytest.approx(16 / (16 + 2.06**2), abs=0.03)
-    assert len(study.experiments["all sources"]) == 20 * 200
+    assert len(study.experiments["all sources"]) <= 1200
     assert "rejudged" not in study.results
 
 
@@ -57,7 +57,9 @@ def test_each_source_is_measured_alone_at_the_best_match(decay):
 def test_a_wave_that_was_too_bold_is_judged_again_and_the_growth_assessed(decay, fast, error):
     observed = Observations(decay.observed.values, error)
     bold = HistoryMatch().run(Study(decay.simulator(fast), observed))
-    study = DiscrepancyAssessment([FixedParameter("initial", stats.norm(100, 10))]).run(bold)
+    study = DiscrepancyAssessment([FixedParameter("initial", stats.norm(100, 10))], draws=200).run(
+        bold
+    )
     rates = np.linspace(0.1, 1, 901)
     shape = np.exp(-np.outer(rates, [1, 2, 3]))
     valid = (

@@ -1,0 +1,219 @@
+"""Choosing a control under uncertainty: point (iii) of the paper's section 8."""
+
+from collections.abc import Callable, Mapping
+from math import ceil
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from attrs import field, frozen
+from numpy.typing import ArrayLike
+
+from discframe.analysis.forecast import Forecast
+from discframe.analysis.reality import Reality, ready_to_emulate
+from discframe.core.arrays import Array
+from discframe.core.errors import InputError, count, instance, listing, unknown
+from discframe.core.forecast import PooledForecast
+from discframe.core.grid import PerOutput
+from discframe.core.implausibility import GUARD
+from discframe.core.layout import Layout
+from discframe.core.moments import Moments
+from discframe.core.seeds import derive_seed
+from discframe.core.space import ParameterSpace
+from discframe.study.analysis import Analysis
+from discframe.study.record import Study
+
+
+@frozen(eq=False, repr=False)
+class Choices:
+    """What each option would bring.
+
+    Attributes:
+        options: The decision inputs, along ``option``.
+        forecasts: The forecast under each.
+        measures: For ``loss`` and ``risk``, the expectation (options, inputs) at each input.
+    """
+
+    options: xr.Dataset
+    forecasts: tuple[PooledForecast, ...]
+    measures: Mapping[str, Array]
+
+    def _expected(self, values: Array) -> tuple[Array, Array]:
+        weights = np.array([forecast.weights for forecast in self.forecasts])
+        mean = (weights * values).sum(axis=1)
+        return mean, np.linalg.norm(weights * (values - mean[:, None]), axis=1)
+
+    def to_dataset(self) -> xr.Dataset:
+        """Along ``option``: the expected ``loss``, the ``regret`` and the ``risk``.
+
+        The regret is the expected loss above the best option's. Each has a Monte Carlo standard
+        error, such as ``loss_se``; the options share their draws, so that of the regret is small.
+        """
+        measures, figures = dict(self.measures), {}
+        if (losses := measures.get("loss")) is not None:
+            measures["regret"] = losses - losses[self._expected(losses)[0].argmin()]
+        for name, values in measures.items():
+            figures[name], figures[f"{name}_se"] = self._expected(values)
+        return xr.Dataset({name: ("option", each) for name, each in figures.items()}, self.options)
+
+    def best(self, most_risk: float = 1.0) -> dict[str, float]:
+        """The option of least expected loss among those within a risk; with no loss, the safest."""
+        table = self.to_dataset()
+        allowed = table["risk"].values <= most_risk if "risk" in table else True
+        if not np.any(allowed):
+            least = float(table["risk"].min())
+            raise InputError(
+                f"No option has a risk of {most_risk:g} or less: the least is {least:.3g}."
+            )
+        chosen = np.where(allowed, table["loss" if "loss" in table else "risk"], np.inf).argmin()
+        return {str(name): values[chosen].item() for name, values in self.options.items()}
+
+    def __repr__(self) -> str:
+        table = self.to_dataset().to_dataframe().set_index(list(self.options))
+        return f"<Choices>\n{table.to_string(float_format='{:.3g}'.format)}"
+
+
+@frozen(eq=False)
+class ControlChoice(Analysis):
+    """Compares the settings of decision inputs by expected loss, and by risk.
+
+    A decision input is an input of the simulator that acts only on the future. The other inputs
+    are weighted as for ``forecast``, and reality is drawn jointly under each option, with its
+    discrepancy and the emulators' error. The study gains ``results["choices"]``: see
+    :class:`Choices`.
+
+    Args:
+        options: The values of each decision input, one an option.
+        loss: ``loss(outputs, **option)`` gives the loss of each draw. ``outputs`` is a Dataset of
+            the forecast's outputs along ``sample``.
+        above: Thresholds by variable. The risk is the chance that any value goes above its own.
+        below: Likewise, for going below.
+        forecast: The outputs to forecast, and how to weight the inputs.
+        samples: The least number of joint draws for each option.
+    """
+
+    options: Mapping[str, ArrayLike] = field(validator=instance(Mapping))
+    loss: Callable[..., ArrayLike] | None = None
+    above: PerOutput | None = field(default=None, kw_only=True)
+    below: PerOutput | None = field(default=None, kw_only=True)
+    forecast: Forecast = field(factory=Forecast, kw_only=True, validator=instance(Forecast))
+    samples: int = field(default=4000, kw_only=True, validator=count(1, 10**7))
+
+    def __attrs_post_init__(self) -> None:
+        if not (callable(self.loss) or self.loss is None):
+            raise InputError(f"loss must be a function of the outputs, not {self.loss!r}.")
+        if self.loss is None and not self._thresholds:
+            raise InputError("A choice needs a loss, or a threshold as above= or below=.")
+
+    @property
+    def _thresholds(self) -> list[tuple[int, PerOutput]]:
+        pairs = (1, self.above), (-1, self.below)
+        return [(sign, threshold) for sign, threshold in pairs if threshold is not None]
+
+    def _options(self, space: ParameterSpace) -> dict[str, Any]:
+        for name in self.options.keys() - set(space):
+            raise InputError(
+                f"A decision must be an input, and {unknown('input', name, space.names)}"
+            )
+        decisions = ParameterSpace({name: space[name] for name in self.options})
+        values = decisions.array(self.options)
+        if not len(values) or not decisions.allows(values).all():
+            raise InputError(f"The options must lie within the range of {listing(decisions)}.")
+        return decisions.columns(values)
+
+    def check(self, study: Study) -> None:
+        """Refuse options, thresholds or a loss that do not suit the simulator."""
+        options = self._options(study.space)
+        self.forecast.check(study)
+        if study.layout is not None:
+            wanted = self.forecast.layouts(study, study.layout)[0]
+            trial = Moments.exact(wanted, np.ones((2, len(wanted))))
+            with np.errstate(all="ignore"):
+                self._measures(
+                    trial, trial.means, {name: each[0] for name, each in options.items()}
+                )
+
+    def planned_runs(self, study: Study) -> int:
+        """As for the forecast."""
+        return self.forecast.planned_runs(study)
+
+    def apply(self, study: Study) -> Study:
+        """Give the study its choices."""
+        study = ready_to_emulate(study, self.forecast.emulator)
+        with study.kept_on_error():
+            choices = self._compare(study, self.forecast.reality(study))
+        table, best = choices.to_dataset(), choices.best()
+        by = "expected loss" if self.loss else "risk"
+        chosen = listing(f"{name} = {value:g}" for name, value in best.items())
+        finding = f"Of {len(choices.forecasts)} options, {chosen} has the least {by}"
+        if self.loss and self._thresholds:
+            finding += f", and a risk of {float(table['risk'][table['loss'].values.argmin()]):.1%}"
+        return study.noting(f"{finding}.", choices=choices)
+
+    def _compare(self, study: Study, reality: Reality) -> Choices:
+        options, seed = self._options(study.space), derive_seed(study.seed, "choice")
+        inputs, weights = self.forecast.weighted_inputs(study, reality)
+        wanted = self.forecast.layouts(study, reality.predictor.layout)[0]
+        each = [dict(zip(options, row, strict=True)) for row in zip(*options.values(), strict=True)]
+        settings = [study.space.array({**study.space.columns(inputs), **option}) for option in each]
+        _require_unobserved(reality, settings, list(options))
+        forecasts = [reality.forecast(points, weights, wanted) for points in settings]
+        found = []
+        for forecast, option in zip(forecasts, each, strict=True):
+            used = np.flatnonzero(forecast.weights)
+            draws = forecast.adjusted.at(used).sample_array(ceil(self.samples / len(used)), seed)
+            measures = self._measures(forecast, draws.reshape(-1, len(wanted)), option)
+            by_input = np.zeros((len(measures), len(inputs)))
+            by_input[:, used] = np.reshape(
+                [*measures.values()], (len(measures), -1, len(used))
+            ).mean(1)
+            _require_finite(by_input, draws, wanted, option)
+            found.append(by_input)
+        return Choices(
+            xr.Dataset({name: ("option", values) for name, values in options.items()}),
+            tuple(forecasts),
+            dict(zip(measures, np.stack(found, axis=1), strict=True)),
+        )
+
+    def _measures(self, like: Moments, draws: Array, option: dict[str, Any]) -> dict[str, Array]:
+        """The loss of each of ``draws`` (samples, outputs), and whether it crosses a threshold."""
+        measures = {}
+        if self.loss is not None:
+            losses = np.asarray(self.loss(like.layout.dataset(draws, "sample"), **option), float)
+            if losses.shape != (len(draws),):
+                raise InputError(
+                    f"loss must give one number for each of {len(draws)} samples, not the shape "
+                    f"{losses.shape}. Reduce over every dimension but 'sample'."
+                )
+            measures["loss"] = losses
+        if self._thresholds:
+            crossed = np.zeros(len(draws), bool)
+            for sign, threshold in self._thresholds:
+                columns, values = like.thresholds(threshold)
+                crossed |= (sign * (draws[:, columns] - values) > 0).any(axis=1)
+            measures["risk"] = crossed.astype(float)
+        return measures
+
+
+def _require_finite(measures: Array, draws: Array, outputs: Layout, option: dict[str, Any]) -> None:
+    if not np.isfinite(measures).all():
+        missing = outputs.take(np.flatnonzero(np.isnan(draws).any(axis=(0, 1)))).labels
+        cause = f"Some lack {listing(missing, 4)}" if missing else "Gaussian draws can be negative"
+        raise InputError(f"The loss is not finite for some draws under {option}. {cause}.")
+
+
+def _require_unobserved(reality: Reality, settings: list[Array], names: list[str]) -> None:
+    """Refuse a decision that changes what has been observed: the past cannot be chosen."""
+    if reality.observations is None or not reality.observed.size:
+        return
+    measured = reality.observations.measurements()
+    first, *others = (reality.at(points)[0].select(measured.layout) for points in settings)
+    for other in others:
+        doubt = GUARD * np.sqrt(first.variances + other.variances)
+        allowed = doubt + np.sqrt(measured.moments.variances) / 2 + 1e-4 * np.abs(first.means)
+        moved = (np.abs(other.means - first.means) > allowed).mean(axis=0) > 0.5
+        if moved.any():
+            raise InputError(
+                f"{listing(names)} changes {listing(measured.layout.take(moved).labels, 4)}, which "
+                "was observed. A decision input must act only on the future."
+            )
