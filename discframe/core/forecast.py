@@ -75,9 +75,10 @@ class PooledForecast(Moments):
         return Consistency.with_forecast(self, later)
 
     @property
-    def before(self) -> Moments:
-        """The pooled forecast before adjustment."""
-        return self.unadjusted.pooled(self.weights)
+    def before(self) -> "PooledForecast":
+        """The pooled forecast before adjustment, with the same weights."""
+        parts = self.unadjusted, self.unadjusted, self.simulated
+        return self.pool(self.inputs, self.weights, *parts)
 
     @property
     def missing(self) -> xr.Dataset:

@@ -51,6 +51,12 @@ _STORED = (
     "results",
     "findings",
 )
+_CONDITIONAL = (
+    "choices",
+    "consistency",
+    "news",
+    "scaling",
+)  # results that new observations outdate
 
 
 def _space(study: "Study") -> ParameterSpace | None:
@@ -216,16 +222,17 @@ class Study:
     def observing(self, new: Observations) -> "Study":
         """A copy with more observations, whose errors are independent of the earlier ones.
 
-        Those that the standing forecast predicted are checked against it. That forecast and any
-        posterior are then out of date, and are dropped. The runs, region and discrepancy stay,
-        so a new forecast needs few runs or none.
+        Those that the standing forecast predicted are checked against it. That forecast, any
+        posterior and what rests on them are then out of date, and are dropped. The runs, region
+        and discrepancy stay, so a new forecast needs few runs or none.
         """
         if not isinstance(new, Observations):
             raise InputError(f"observing takes Observations, not a {type(new).__name__}.")
         known = self.with_outputs_known()
         assert known.layout is not None
         both = new if self.observations is None else self.observations.plus(new, known.layout)
-        study = known.replace(observations=both, forecast=None, posterior=None)
+        results = {name: each for name, each in known.results.items() if name not in _CONDITIONAL}
+        study = known.replace(observations=both, forecast=None, posterior=None, results=results)
         if self.forecast is None:
             return study
         measured = new.measurements()
