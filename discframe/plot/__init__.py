@@ -7,18 +7,25 @@ end the line with a semicolon, or it will be shown twice.
 
 from discframe.plot.band import forecast
 from discframe.plot.checks import validation
+from discframe.plot.decisions import choices, scaling
 from discframe.plot.depth import implausibility
 from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
 from discframe.plot.matrix import correlation
+from discframe.plot.posteriors import posterior
 from discframe.plot.removed import space_removed
 from discframe.plot.runs import outputs
+from discframe.plot.scores import consistency
 from discframe.plot.sections import slices
+from discframe.plot.shares import attribution
 from discframe.plot.sheet import detached
 from discframe.plot.space import inputs
 from discframe.plot.update import adjustment, forecast_pairs
 
 __all__ = [
     "adjustment",
+    "attribution",
+    "choices",
+    "consistency",
     "correlation",
     "detached",
     "discrepancy_by_input",
@@ -28,6 +35,8 @@ __all__ = [
     "implausibility",
     "inputs",
     "outputs",
+    "posterior",
+    "scaling",
     "slices",
     "space_removed",
     "validation",

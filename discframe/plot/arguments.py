@@ -3,12 +3,21 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from discframe.analysis.choice import Choices
+from discframe.analysis.scaling import Response
+from discframe.core.consistency import Consistency
 from discframe.core.errors import InputError, require_count
 from discframe.core.forecast import PooledForecast
 from discframe.core.wave import Wave
 from discframe.study.record import Study
 
 Kind = TypeVar("Kind")
+
+_RESULTS: dict[type, tuple[str, str]] = {
+    Choices: ("choices", "a ControlChoice"),
+    Consistency: ("consistency", "a Calibration, or a Forecast that is weighted by fit"),
+    Response: ("scaling", "a DiscrepancyScaling"),
+}
 
 
 def require_study(study: object) -> Study:
@@ -25,6 +34,14 @@ def forecast_of(study: Study) -> PooledForecast:
             "This study has no forecast: run a Forecast, which needs a region that is not empty."
         )
     return forecast
+
+
+def result_of(study: Study, kind: type[Kind]) -> Kind:
+    """The result of some kind, of a study that must have one."""
+    name, analysis = _RESULTS[kind]
+    if not isinstance(found := require_study(study).results.get(name), kind):
+        raise InputError(f"This study has no results[{name!r}]: run {analysis}.")
+    return found
 
 
 def waves_of(study: Study) -> tuple[Wave, ...]:

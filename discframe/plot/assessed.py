@@ -6,8 +6,9 @@ from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
+from discframe.discrepancy.attribution import Attribution, attribute
 from discframe.discrepancy.experiment import Experiment
-from discframe.discrepancy.experimenting import experiment_of
+from discframe.discrepancy.experimenting import TOGETHER, experiment_of, sources
 from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.plot.arguments import require_study
 from discframe.study.record import Study
@@ -20,6 +21,14 @@ def experiment_in(study: Study) -> Experiment:
     return (
         internal.experiment if isinstance(internal, InternalDiscrepancy) else experiment_of(study)
     )
+
+
+def attribution_in(study: Study) -> Attribution | None:
+    """The attribution, if several sources were run alone and they changed something."""
+    if TOGETHER not in study.experiments or len(sources(study)) == 1:
+        return None
+    found = attribute(study)
+    return found if found.ranking.notna().any() else None
 
 
 def simulated(experiment: Experiment, outputs: Layout) -> Moments:

@@ -13,6 +13,7 @@ from discframe.plot.panels import Panels
 from discframe.plot.style import INK, PROBABILITY, REACH
 
 MOST_CURVES = 1000
+SHADE = 0.25
 OBSERVED: dict[str, Any] = {"marker": "o", "color": INK, "markerfacecolor": INK}
 LATER: dict[str, Any] = {"marker": "D", "color": INK, "markerfacecolor": "white"}
 BARS = f"Error bars span {PROBABILITY:.0%} of the observation error."
@@ -69,6 +70,37 @@ def curves(
         size = 2 + 2.5 * width
         panel.axes.plot(x[alone], y[alone], marker, color=colour, alpha=alpha, ms=size, mew=0)
     panel.axes.autoscale_view()
+
+
+def band(
+    panel: Panel,
+    cells: Index,
+    middle: Array,
+    ends: Array,
+    colour: str,
+    *,
+    slot: tuple[int, int] = (0, 1),
+) -> None:
+    """Draw ``middle`` (cells) in a band between ``ends`` (2, cells); the rest is as for curves."""
+    axes, (columns, at) = panel.axes, panel.find(cells)
+    middle, ends, size = middle[columns], ends[:, columns], min(10, 24 / slot[1])
+    beside = 0 if panel.continuous else 0.8 * ((slot[0] + 0.5) / slot[1] - 0.5)
+    for part in _stretches(panel, at, np.isfinite(middle + ends.sum(axis=0))):
+        x, (lower, upper) = panel.x[at[part]] + beside, ends[:, part]
+        if len(x) > 1:
+            axes.fill_between(x, lower, upper, color=colour, alpha=SHADE, linewidth=0)
+            axes.plot(x, middle[part], color=colour, linewidth=2)
+        else:
+            axes.vlines(x, lower, upper, color=colour, alpha=SHADE, linewidth=size)
+            axes.plot(x, middle[part], "_", color=colour, markersize=size, markeredgewidth=2)
+
+
+def _stretches(panel: Panel, at: Index, present: Mask) -> list[Index]:
+    """Groups of neighbours. A band may pass over one output that it lacks, but not over more."""
+    kept = np.flatnonzero(present)
+    apart = (np.diff(at[kept]) > 2) | (np.diff(kept) > 1) | (not panel.continuous)
+    stretches = np.split(kept, np.flatnonzero(apart) + 1)
+    return [part for part in stretches if len(part)]
 
 
 def given(**named: Observations | None) -> dict[str, Observations]:

@@ -11,13 +11,14 @@ from matplotlib.ticker import MaxNLocator
 
 from discframe.core.arrays import Array, Index
 from discframe.core.errors import InputError, listing
+from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout, Outputs
 from discframe.core.measured import Values
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.plot.marks import BARS, error_bars
 from discframe.plot.sheet import Sheet
-from discframe.plot.style import INK, PROBABILITY, REACH, output_label, plain
+from discframe.plot.style import INK, PROBABILITY, REACH, interval, output_label, plain
 
 Pairs = Sequence[Sequence[Outputs]]
 """Each output of a pair is a scalar's name, a label such as ``"mass[time=4]"``, or a selection."""
@@ -87,7 +88,9 @@ class PairPanel:
         y = values[:, 1] if len(self.pair) == 2 else self._heights(len(values), row)
         self.axes.plot(values[:, 0], y, linestyle="none", **look)
 
-    def spreads(self, moments: Moments, row: float, **look: Any) -> None:
+    def spreads(
+        self, moments: Moments, row: float, alpha: Array | float = 1.0, **look: Any
+    ) -> None:
         """Draw an ellipse at each point of ``moments``, or an interval for a lone output."""
         moments = moments.select(self.pair)
         present = np.isfinite(moments.means + moments.variances).all(axis=1)
@@ -95,14 +98,17 @@ class PairPanel:
             self.sheet.note("Nothing is drawn for an input at which an output is missing.")
         if not present.any():
             return
+        skewed = interval(moments).T if isinstance(moments, PooledForecast) else None
         moments = moments.at(np.flatnonzero(present))
         if len(self.pair) == 2:
             outlines = moments.means[:, :, None] + _roots(moments) @ _CIRCLE
         else:
             self.sheet.note(f"Each line is a {PROBABILITY:.0%} interval.")
             x = moments.means + REACH * np.sqrt(moments.variances) * [-1, 1]
+            x = x if skewed is None else skewed
             outlines = np.stack([x, self._heights(len(x), row).repeat(2).reshape(-1, 2)], axis=1)
-        self.axes.add_collection(LineCollection(list(outlines.mT), **look))
+        alphas = np.broadcast_to(alpha, present.shape)[present]
+        self.axes.add_collection(LineCollection(list(outlines.mT), alpha=alphas, **look))
         self.axes.autoscale_view()
 
     def target(self, known: Observations | None, label: str, look: dict[str, Any]) -> None:

@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from discframe.core.arrays import Array
 from discframe.core.layout import Layout
+from discframe.core.moments import Moments
 
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -21,6 +23,12 @@ PROBABILITY = 0.95
 """The probability inside every band, error bar and ellipse."""
 
 REACH = NormalDist().inv_cdf(0.5 + PROBABILITY / 2)
+
+
+def interval(moments: Moments) -> Array:
+    """The ends (2, outputs) of the central intervals at one point, which a mixture may skew."""
+    marginals = moments.marginals
+    return np.vstack([marginals.quantile(0.5 + side * PROBABILITY / 2) for side in (-1, 1)])
 
 
 def stage_colours(count: int) -> list[str]:

@@ -23,6 +23,7 @@ from discframe.study.record import Study
 
 MOST_ELLIPSES = 100
 
+_FAINTEST = 0.15  # of the strongest ellipse
 _BEFORE, _AFTER = "before adjustment", "after adjustment"
 _DARK = {ORANGE: "#8F5E00", BLUE: "#003A5C"}
 
@@ -112,26 +113,23 @@ def forecast_pairs(
     grid = sheet.figure.add_gridspec(len(named), len(chosen))
     for number, (name, forecast) in enumerate(named.items()):
         points = np.flatnonzero(forecast.weights > 0)
-        points = points[
-            sheet.thin(len(points), MOST_ELLIPSES, f"inputs{f' of {name}' * bool(name)}")
-        ]
-        stages = (
-            (1.5, _BEFORE, forecast.unadjusted, ORANGE),
-            (0.5, _AFTER, forecast.adjusted, BLUE),
-        )
+        what = f"inputs{f' of {name}' * bool(name)}"
+        points = points[sheet.best(forecast.weights[points], MOST_ELLIPSES, what)]
+        strength = forecast.weights[points] / forecast.weights[points].max()
+        alpha = opacity(round(strength.sum())) * strength.clip(_FAINTEST)
+        if not np.allclose(strength, 1):
+            sheet.note("An input with less weight is fainter.")
+        stages = ((1.5, _BEFORE, forecast.before, ORANGE), (0.5, _AFTER, forecast, BLUE))
         for column, pair in enumerate(chosen):
             above = sheet.figure.axes[column] if number else None
             axes = sheet.axes(grid[number, column], sharex=above, sharey=above)
             axes.set_title(plain(name, 80 // len(chosen)), fontsize=10)
             panel = PairPanel(sheet, axes, pair)
-            for row, label, moments, colour in stages:
-                panel.spreads(
-                    moments.at(points), row, color=colour, lw=0.6, alpha=opacity(len(points))
-                )
+            for row, label, pooled, colour in stages:
+                panel.spreads(pooled.adjusted.at(points), row, alpha, color=colour, lw=0.6)
                 sheet.key(f"each input, {label}", color=colour, linewidth=1)
                 look = {"color": _DARK[colour], "linewidth": 2}
                 look["linestyle"] = "dashed" if label == _BEFORE else "solid"
-                pooled = moments.select(pair).pooled(forecast.weights)
                 panel.spreads(pooled, row, zorder=3, **look)
                 sheet.key(f"pooled, {label}", **look)
             panel.target(known, "truth", TRUTH)

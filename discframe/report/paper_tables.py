@@ -8,7 +8,7 @@ from discframe.core.arrays import Array, Mask
 from discframe.core.moments import Moments
 from discframe.examples.paper import PaperStudy
 from discframe.examples.predator_prey import peak_names
-from discframe.plot.style import REACH
+from discframe.plot.style import PROBABILITY
 from discframe.report.page import Table
 
 NAMES = peak_names(2)
@@ -21,11 +21,13 @@ class Outcome(NamedTuple):
     truth: Array
     mean: Array
     sd: Array
+    lower: Array
+    upper: Array
 
     @classmethod
     def of(cls, paper: PaperStudy, forecast: Moments) -> "Outcome":
         """Compare one of the study's forecasts with its world."""
-        sources = (paper.world.peaks, forecast.mean, forecast.sd)
+        sources = (paper.world.peaks, forecast.mean, forecast.sd, *forecast.interval(PROBABILITY))
         return cls(*(np.array([float(data[name]) for name in NAMES]) for data in sources))
 
     @property
@@ -36,7 +38,7 @@ class Outcome(NamedTuple):
     @property
     def missed(self) -> Mask:
         """Whether the truth is outside the 95% interval."""
-        return self.error > REACH * self.sd
+        return (self.truth < self.lower) | (self.truth > self.upper)
 
 
 def forecast_table(paper: PaperStudy) -> Table:
@@ -56,8 +58,8 @@ def forecast_table(paper: PaperStudy) -> Table:
             ]
             rows.append([f"{wave.capitalize()}, {stage}", *cells])
     caption = (
-        "The second peaks: each forecast's mean ± sd, pooled over the inputs of its wave. An "
-        "adjusted forecast also uses the observed first peaks."
+        "The second peaks: each forecast's mean ± sd, pooled equally over the inputs of its wave, "
+        "as the paper does. An adjusted forecast also uses the observed first peaks."
     )
     if any("†" in cell for row in rows for cell in row):
         caption += " † The truth is outside the 95% interval."

@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 
 from discframe import plot
 from discframe.core.errors import InputError, StoreError
+from discframe.plot.assessed import attribution_in
+from discframe.report import conclusions
 from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
@@ -18,7 +20,28 @@ _DPI = 150  # sharp on a screen, in half the time of a figure for print
 _CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
     plot.forecast: (
         "The forecast.",
-        "It is of the real system, pooled over the inputs that remain.",
+        "It is of the real system, pooled over the inputs by their weights. The line is the mean, "
+        "and the band can be skewed about it.",
+    ),
+    plot.choices: (
+        "What each option would bring.",
+        "Reality is drawn under each option, with the discrepancy and the inputs' uncertainty.",
+    ),
+    plot.consistency: (
+        "How surprising each observation is.",
+        "Each is judged by the others. One beyond the dashed lines is flagged.",
+    ),
+    plot.posterior: (
+        "The posterior of the inputs.",
+        "Where it differs from the prior, the observations have been informative.",
+    ),
+    plot.attribution: (
+        "Each source's part.",
+        "The interaction is what the sources do together, beyond the sum of what each does alone.",
+    ),
+    plot.scaling: (
+        "How the region and the forecast respond.",
+        "The steepest line on the right is the source whose mending would help the forecast most.",
     ),
     plot.implausibility: (
         "Where the matching inputs lie.",
@@ -51,7 +74,7 @@ _CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
 
 
 def study_report(study: Study, summary: Summary | None = None) -> Page:
-    """Whatever a study holds, with its findings first: forecast, match, discrepancy and runs.
+    """Whatever a study holds, with its findings first and its furthest results next.
 
     Args:
         study: The study, at any stage.
@@ -61,7 +84,8 @@ def study_report(study: Study, summary: Summary | None = None) -> Page:
         summary = match_summary(study)
     with plot.detached():
         sections = list(_sections(study, summary))
-    title = "History match" if summary and not study.forecast and not study.experiments else "Study"
+    further = study.forecast or study.posterior or study.experiments or "choices" in study.results
+    title = "History match" if summary and not further else "Study"
     return Page(f"{title} report", _introduction(study), findings(study, summary), sections)
 
 
@@ -78,8 +102,15 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
     def pictures(*plots: Callable[[Study], Figure]) -> list[Picture | str]:
         return [_picture(each, study) for each in plots]
 
+    if choices := study.results.get("choices"):
+        yield Section("Choices", [*pictures(plot.choices), conclusions.choices_table(choices)])
     if study.forecast is not None:
         yield Section("Forecast", [*pictures(plot.forecast), tables.forecast(study.forecast)])
+    if "consistency" in study.results:
+        yield Section("Check of the observations", pictures(plot.consistency))
+    if study.posterior is not None:
+        table = conclusions.posterior_table(study.posterior)
+        yield Section("Posterior", [*pictures(plot.posterior), table])
     if summary:
         if conflict := summary["conflict"]:
             yield Section("Why nothing matches", tables.conflict(study, conflict))
@@ -92,6 +123,12 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
             yield Section("The last wave's emulators", [*checks, *pictures(plot.slices)])
     if study.experiments:
         yield Section("Discrepancy", pictures(plot.discrepancy_sources, plot.correlation))
+    if shares := attribution_in(study):
+        table = conclusions.attribution_table(shares)
+        yield Section("Attribution", [*pictures(plot.attribution), table])
+    if response := study.results.get("scaling"):
+        table = conclusions.scaling_table(response)
+        yield Section("Scaling the discrepancy", [*pictures(plot.scaling), table])
     if not study.runs.failed.all():
         yield Section("Runs", pictures(plot.inputs, plot.outputs))
     if failures := tables.failures(study):

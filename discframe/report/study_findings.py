@@ -7,8 +7,11 @@ import numpy as np
 from discframe.core.arrays import divide
 from discframe.core.errors import listing
 from discframe.core.forecast import PooledForecast
-from discframe.plot.assessed import experiment_in, measured_sd, simulated
+from discframe.plot.assessed import attribution_in, experiment_in, measured_sd, simulated
+from discframe.plot.style import interval
+from discframe.report import conclusions
 from discframe.report.page import Finding
+from discframe.report.study_tables import span
 from discframe.report.summary import Summary
 from discframe.report.words import counted, figure, percent
 from discframe.study.record import Study, commonest_failure
@@ -19,25 +22,47 @@ _MOST_LOST = 0.1
 
 def findings(study: Study, summary: Summary | None) -> list[Finding]:
     """The findings, with the furthest result first."""
-    found = [] if study.forecast is None else [_forecast(study.forecast)]
+    found = list(_conclusions(study))
     if summary:
         found += [*_region(summary), *_emulators(summary)]
     if study.experiments:
         found.append(_discrepancy(study))
+    if shares := attribution_in(study):
+        found.append(conclusions.attribution_finding(shares))
     if failed := int(study.runs.failed.sum()):
         headline = f"{failed:,} of {counted(len(study.runs), 'run')} failed."
         found.append(Finding(headline, f"{commonest_failure(study.runs).rstrip('.')}.", True))
     return found or [Finding("Nothing has been matched, assessed or forecast yet.")]
 
 
-def _forecast(forecast: PooledForecast) -> Finding:
-    last = f"{figure(forecast.means[0, -1])} ± {np.sqrt(forecast.variances[0, -1]):.2g}"
-    return Finding(
-        f"The forecast of {forecast.layout.labels[-1]} is {last}.",
-        f"That is a mean and an sd for the real system. The forecast covers "
+def _conclusions(study: Study) -> Iterator[Finding]:
+    if choices := study.results.get("choices"):
+        yield conclusions.choices_finding(choices)
+    if study.forecast is not None:
+        yield _forecast(study.forecast, list(choices.options) if choices else [])
+    for name in ("consistency", "news"):
+        if check := study.results.get(name):
+            yield conclusions.check_finding(check, news=name == "news")
+    if study.posterior is not None:
+        yield conclusions.posterior_finding(study.posterior)
+
+
+def _forecast(forecast: PooledForecast, decisions: list[str]) -> Finding:
+    last = forecast.take(np.array([len(forecast.layout) - 1]))
+    detail = (
+        "That is a mean and an sd for the real system, and the 95% interval is "
+        f"{span(*interval(last)[:, 0])}. The forecast covers "
         f"{counted(len(forecast.layout), 'value')} and pools "
-        f"{counted(len(forecast.weights), 'input')}.",
+        f"{counted(len(forecast.weights), 'input')}"
     )
+    if (worth := round(forecast.effective_inputs)) < len(forecast.weights):
+        detail += f", whose weights make them worth {worth:,}"
+    detail += "."
+    for name in decisions:
+        if (values := forecast.inputs[name].values).min() < values.max():
+            detail += f" It is for no one option: {name} is {span(values.min(), values.max())}."
+    value = f"{figure(last.means[0, 0])} ± {np.sqrt(last.variances[0, 0]):.2g}"
+    return Finding(f"The forecast of {last.layout.labels[0]} is {value}.", detail)
 
 
 def _region(summary: Summary) -> Iterator[Finding]:

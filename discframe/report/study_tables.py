@@ -4,7 +4,7 @@ import numpy as np
 
 from discframe.core.forecast import PooledForecast
 from discframe.core.observations import Observations
-from discframe.plot.style import REACH
+from discframe.plot.style import interval
 from discframe.report.page import Table
 from discframe.report.summary import Summary
 from discframe.report.words import counted, figure, percent
@@ -13,25 +13,29 @@ from discframe.study.record import Study
 MOST_ROWS = 50
 
 
-def _table(caption: str, header: list[str], rows: list[list[str]]) -> Table:
-    if len(rows) > MOST_ROWS:
-        caption += f" These are the first {MOST_ROWS} of {len(rows):,}."
+def first_rows(caption: str, header: list[str], rows: list[list[str]], total: int = 0) -> Table:
+    """A table, cut short if it is long. ``total`` counts any rows that were not made."""
+    if (total := total or len(rows)) > MOST_ROWS:
+        caption += f" These are the first {MOST_ROWS} of {total:,}."
     return Table(caption, header, rows[:MOST_ROWS])
 
 
-def _range(lower: float, upper: float) -> str:
+def span(lower: float, upper: float) -> str:
+    """An interval for a table."""
     return f"{lower:.4g} to {upper:.4g}"
 
 
 def forecast(pooled: PooledForecast) -> Table:
     """Each forecast value."""
-    columns = (pooled.layout.labels, pooled.means[0], np.sqrt(pooled.variances[0]))
+    present = np.flatnonzero(np.isfinite(pooled.means[0]))
+    first = pooled.take(present[:MOST_ROWS])  # quantiles are too slow to find and not show
+    columns = (first.layout.labels, first.means[0], np.sqrt(first.variances[0]), interval(first).T)
     rows = [
-        [label, figure(mean), figure(sd), _range(mean - REACH * sd, mean + REACH * sd)]
-        for label, mean, sd in zip(*columns, strict=True)
-        if np.isfinite(mean)
+        [label, figure(mean), figure(sd), span(*ends)]
+        for label, mean, sd, ends in zip(*columns, strict=True)
     ]
-    return _table("The forecast of each value.", ["Output", "Mean", "sd", "95% interval"], rows)
+    caption = "The forecast of each value. An interval need not be symmetric about the mean."
+    return first_rows(caption, ["Output", "Mean", "sd", "95% interval"], rows, len(present))
 
 
 def ranges(study: Study) -> Table:
@@ -40,9 +44,9 @@ def ranges(study: Study) -> Table:
     rows = [
         [
             name,
-            _range(space[name].lower, space[name].upper),
-            _range(each.min(), each.max()),
-            _range(*np.quantile(each, [0.05, 0.95], method="nearest")),
+            span(space[name].lower, space[name].upper),
+            span(each.min(), each.max()),
+            span(*np.quantile(each, [0.05, 0.95], method="nearest")),
         ]
         for name, each in zip(space, inside.T, strict=True)
     ]
@@ -50,14 +54,14 @@ def ranges(study: Study) -> Table:
         f"Each input over {len(inside):,} points of the region. Not every combination of these "
         "values is inside it."
     )
-    return _table(caption, ["Input", "Range", "Found in the region", "Middle 90%"], rows)
+    return first_rows(caption, ["Input", "Range", "Found in the region", "Middle 90%"], rows)
 
 
 def conflict(study: Study, found: Summary) -> list[Table]:
     """The nearest input, and the discrepancy that would let it match."""
     space = study.space
     nearest = [
-        [name, _range(space[name].lower, space[name].upper), figure(value)]
+        [name, span(space[name].lower, space[name].upper), figure(value)]
         for name, value in found["nearest"].items()
     ]
     extra = [
@@ -65,12 +69,12 @@ def conflict(study: Study, found: Summary) -> list[Table]:
         for label in dict.fromkeys([*found["targets"], *found["extra_sd"]])
     ]
     return [
-        _table(
+        first_rows(
             "The least discrepancy, added in quadrature, that would let the nearest input match.",
             ["Target", "In conflict", "Further sd"],
             extra,
         ),
-        _table(
+        first_rows(
             "The input that comes nearest. One at the end of its range may need a wider range.",
             ["Input", "Range", "Nearest"],
             nearest,
@@ -91,7 +95,7 @@ def waves(summary: Summary) -> Table:
         f"The last wave cuts at an implausibility of {summary['cutoff']:.3g}. The last two "
         "columns come from predicting each run without it."
     )
-    return _table(caption, header, rows)
+    return first_rows(caption, header, rows)
 
 
 def emulators(diagnostics: Summary) -> Table:
@@ -102,7 +106,7 @@ def emulators(diagnostics: Summary) -> Table:
         for label, each in outputs
     ]
     header = ["Output", "RMS error", "Over the output's sd", "Within 2 sd"]
-    return _table("Cross-validated errors, with the worst first.", header, rows)
+    return first_rows("Cross-validated errors, with the worst first.", header, rows)
 
 
 def failures(study: Study) -> Table | None:
@@ -116,7 +120,9 @@ def failures(study: Study) -> Table | None:
         for name, runs in [("nothing", study.runs), *study.experiments.items()]
         for inputs, why in zip(runs.input_array[runs.failed], runs.errors[runs.failed], strict=True)
     ]
-    return _table("Why each run failed.", ["Perturbed", "Inputs", "Cause"], rows) if rows else None
+    return (
+        first_rows("Why each run failed.", ["Perturbed", "Inputs", "Cause"], rows) if rows else None
+    )
 
 
 def observations(observed: Observations) -> Table:
@@ -124,8 +130,8 @@ def observations(observed: Observations) -> Table:
     sds = np.sqrt(observed.moments.variances[0])
     columns = (observed.layout.labels, observed.lower, observed.upper, sds)
     rows = [
-        [label, figure(lower) if lower == upper else _range(lower, upper), figure(sd)]
+        [label, figure(lower) if lower == upper else span(lower, upper), figure(sd)]
         for label, lower, upper, sd in zip(*columns, strict=True)
     ]
     gaps = f" Left out: {counted(observed.gaps, 'gap')}." * bool(observed.gaps)
-    return _table(f"Each observation, as it was read.{gaps}", ["Output", "Value", "sd"], rows)
+    return first_rows(f"Each observation, as it was read.{gaps}", ["Output", "Value", "sd"], rows)

@@ -1,17 +1,23 @@
-"""The figures of a history match, as plain data."""
+"""The figures of a study, as plain data."""
 
 from typing import Any
 
 import numpy as np
 
+from discframe.analysis.choice import Choices
+from discframe.analysis.scaling import Response
 from discframe.analysis.validation import validate
 from discframe.core.conflict import Conflict
+from discframe.core.consistency import Consistency
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError, StoreError
 from discframe.core.moments import Moments
+from discframe.core.posterior import Posterior
 from discframe.core.region import Region
 from discframe.core.wave import Wave
-from discframe.plot.assessed import experiment_in
+from discframe.discrepancy.attribution import Attribution
+from discframe.plot.assessed import attribution_in, experiment_in
+from discframe.plot.style import interval
 from discframe.study.record import Study
 
 Summary = dict[str, Any]
@@ -21,7 +27,7 @@ _LEAST_KEPT = 10  # a count whose error is a third of itself
 
 def study_summary(study: Study) -> Summary:
     """Whatever a study holds, as for :func:`match_summary`, whose figures it includes."""
-    perturbed = study.experiments.values()
+    perturbed, results = study.experiments.values(), study.results
     summary = {
         "seed": study.seed,
         "runs": len(study.runs),
@@ -30,7 +36,13 @@ def study_summary(study: Study) -> Summary:
         "failed_experiment_runs": sum(runs.failed.sum() for runs in perturbed),
         **(match_summary(study) if study.region.waves else {}),
         "discrepancy": _discrepancy(study) if study.experiments else None,
-        "forecast": None if study.forecast is None else _moments(study.forecast),
+        "forecast": None if study.forecast is None else _forecast(study.forecast),
+        "attribution": (shares := attribution_in(study)) and _attribution(shares),
+        "consistency": (check := results.get("consistency")) and _consistency(check),
+        "news": (news := results.get("news")) and _consistency(news),
+        "posterior": study.posterior and _posterior(study.posterior),
+        "choices": (choices := results.get("choices")) and _choices(choices),
+        "scaling": (response := results.get("scaling")) and _scaling(response),
         "steps": study.findings,
     }
     return dict(_plain(summary))
@@ -39,6 +51,37 @@ def study_summary(study: Study) -> Summary:
 def _moments(moments: Moments) -> Summary:
     values = zip(moments.layout.labels, moments.means[0], moments.variances[0], strict=True)
     return {label: {"mean": mean, "sd": np.sqrt(variance)} for label, mean, variance in values}
+
+
+def _forecast(forecast: Moments) -> Summary:
+    found = zip(_moments(forecast).items(), *interval(forecast), strict=True)
+    return {label: each | {"lower": lower, "upper": upper} for (label, each), lower, upper in found}
+
+
+def _attribution(found: Attribution) -> Summary:
+    return dict(zip(found.ranking.index, found.ranking, strict=True))
+
+
+def _consistency(found: Consistency) -> Summary:
+    return {name: getattr(found, name) for name in ("consistent", "p_value", "limit", "flagged")}
+
+
+def _posterior(found: Posterior) -> Summary:
+    inputs = found.summary.to_dict("index")
+    return {"draws": len(found.input_array), "converged": found.converged, "inputs": inputs}
+
+
+def _choices(found: Choices) -> Summary:
+    table, names = found.to_dataset().to_dataframe(), list(found.options)
+    inputs, figures = (
+        part.to_dict("records") for part in (table[names], table.drop(columns=names))
+    )
+    options = [{"option": option, **each} for option, each in zip(inputs, figures, strict=True)]
+    return {"best": found.best(), "options": options}
+
+
+def _scaling(found: Response) -> list[Any]:
+    return list(found.to_dataset().to_dataframe().reset_index().to_dict("records"))
 
 
 def _discrepancy(study: Study) -> Summary:

@@ -129,10 +129,12 @@ def require_format(found: int, where: Path) -> None:
         )
 
 
-def write_netcdf(data: xr.Dataset, path: Path) -> None:
-    """Write a Dataset, with the format and what wrote it."""
+def write_netcdf(data: xr.Dataset | xr.DataTree, path: Path) -> None:
+    """Write a Dataset or a tree of them, with the format and what wrote it."""
     stamp = {"format_version": FORMAT, "source": f"discframe {version('discframe')}"}
-    data.assign_attrs(stamp).to_netcdf(path, engine="netcdf4")
+    stamped = data.copy()
+    stamped.attrs = data.attrs | stamp
+    stamped.to_netcdf(path, engine="netcdf4")
 
 
 def read_netcdf(path: Path) -> xr.Dataset:

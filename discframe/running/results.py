@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from attrs import evolve
 
 from discframe.core.errors import StoreError
+from discframe.core.posterior import Posterior
 from discframe.core.simulator import Simulator
+from discframe.core.space import ParameterSpace
 from discframe.running.codec import decode, encode
 from discframe.running.folder import Folder, read_netcdf, write_netcdf
 from discframe.running.netcdf import Names
@@ -18,11 +21,11 @@ STATE = "study.nc"
 UNFINISHED = "unfinished"
 """An empty file that stands from the first new run until its analysis has been saved."""
 
-_EXPORTS = ("forecast.nc", "region.nc")
+_EXPORTS = ("forecast.nc", "posterior.nc", "region.nc")
 
 
 def save_results(folder: Folder, state: dict[str, Any], fingerprint: str) -> None:
-    """Write the study's fields, and plain copies of its forecast and region, if they are new."""
+    """Write the study's fields, and plain copies of its main results, if they are new."""
     tree, data = encode(state)
     text = json.dumps(tree).encode()
     provenance = {
@@ -35,23 +38,38 @@ def save_results(folder: Folder, state: dict[str, Any], fingerprint: str) -> Non
         "structure": ("character", np.frombuffer(text, "u1")),
         "arrays": ("byte", np.frombuffer(data, "u1")),
     }
-    files[STATE] = xr.Dataset(whole, attrs={"findings": "\n".join(state["findings"])})
+    files[STATE] = xr.DataTree(xr.Dataset(whole, attrs={"findings": "\n".join(state["findings"])}))
     for name, contents in files.items():
         if not _is_current(folder, folder.path / name, contents, provenance):
+            contents.attrs |= provenance
             with folder.replacing(folder.path / name) as partial:
-                write_netcdf(contents.assign_attrs(provenance), partial)
+                write_netcdf(contents, partial)
     for name in set(_EXPORTS) - files.keys():
         (folder.path / name).unlink(missing_ok=True)
 
 
-def _export(name: str, state: dict[str, Any]) -> xr.Dataset | None:
-    forecast, region = state["forecast"], state["region"]
+def _export(name: str, state: dict[str, Any]) -> xr.DataTree | None:
+    forecast, posterior, region = state["forecast"], state["posterior"], state["region"]
     if name == "forecast.nc":
-        return None if forecast is None else Names().portable(forecast.to_dataset())
+        return None if forecast is None else xr.DataTree(Names().portable(forecast.to_dataset()))
+    if name == "posterior.nc":
+        return None if posterior is None else _for_arviz(posterior)
     if not region.waves:
         return None
     points = region.space.dataset(region.witnesses if region.volume else region.witnesses[:0])
-    return Names().portable(points).assign_attrs(volume=region.volume, volume_se=region.volume_se)
+    sizes = {"volume": region.volume, "volume_se": region.volume_se}
+    return xr.DataTree(Names().portable(points).assign_attrs(sizes))
+
+
+def _for_arviz(posterior: Posterior) -> xr.DataTree:
+    names, space = Names("chain", "draw", "weight"), posterior.space
+    own = {names.new(name): name for name in space}
+    renamed = ParameterSpace({stored: space[name] for stored, name in own.items()})
+    tree = evolve(posterior, space=renamed).to_datatree()
+    for group in tree.children.keys() - {"sample_stats"}:
+        for stored, name in own.items():
+            tree[group].variables[stored].attrs["long_name"] = name
+    return tree
 
 
 def _checksum(text: bytes, data: bytes) -> str:
@@ -76,19 +94,25 @@ def _contents(found: xr.Dataset) -> tuple[bytes, bytes]:
 
 
 def _is_current(
-    folder: Folder, file: Path, contents: xr.Dataset, provenance: dict[str, str]
+    folder: Folder, file: Path, contents: xr.DataTree, provenance: dict[str, str]
 ) -> bool:
     try:
         if not file.exists() or not provenance.items() <= _read(file).attrs.items():
             return False
-        if file.name != STATE and not xr.load_dataset(file, decode_timedelta=False).equals(
-            contents
-        ):
+        if file.name != STATE and not _holds(file, contents):
             raise ValueError("its values have changed")
     except ValueError as error:
         folder.set_aside(file, error)
         return False
     return True
+
+
+def _holds(file: Path, contents: xr.DataTree) -> bool:
+    try:
+        with xr.open_datatree(file, engine="netcdf4", decode_timedelta=False) as found:
+            return found.equals(contents)
+    except (OSError, RuntimeError, KeyError, AttributeError) as error:
+        raise ValueError(error) from error
 
 
 def made_by(folder: Folder) -> str | None:

@@ -11,8 +11,10 @@ from matplotlib import pyplot
 from scipy import stats
 
 from discframe import (
+    ControlChoice,
     Derived,
     DiscrepancyAssessment,
+    DiscrepancyScaling,
     ExternalDiscrepancy,
     FixedParameter,
     Forecast,
@@ -21,6 +23,7 @@ from discframe import (
     Parameter,
     ParameterSpace,
     Pipeline,
+    Posterior,
     Study,
 )
 from discframe_adapters import FunctionSimulator
@@ -134,6 +137,40 @@ def scalars():
 @pytest.fixture(scope="session")
 def awkward():
     return make_awkward()
+
+
+@pytest.fixture(scope="session")
+def decided():
+    """A decision input that acts after time 3, its options compared and the discrepancy scaled."""
+    time = xr.DataArray(np.arange(1, 7), dims="time")
+
+    def model(rate, dose, start=100.0, drift=0.0):
+        added = xr.DataArray(dose, dims="run") * (time > 3)
+        return xr.Dataset({"mass": _mass(rate, start, drift, time) + added}, {"time": time})
+
+    def loss(outputs, dose):
+        return (outputs["mass"].sel(time=6) - 21) ** 2
+
+    seen = xr.Dataset({"mass": ("time", [75.0, 55.5, 41.0])}, {"time": [1, 2, 3]})
+    study = _studied(model, {"rate": (0.1, 1.0), "dose": (0, 10)}, Observations(seen, sd=1.0))
+    forecast = Forecast(inputs=20)
+    steps = [
+        ControlChoice({"dose": [10, 0, 4]}, loss, above={"mass": 35}, forecast=forecast),
+        DiscrepancyScaling([3], sources=["internal", "external"], forecast=forecast),
+    ]
+    return Pipeline(steps).run(study)
+
+
+@pytest.fixture
+def sampled():
+    """Gives a study a weighted sample, which favours high values of its first input."""
+
+    def sampled(study):
+        unit = np.random.default_rng(0).random((4000, len(study.space)))
+        found = Posterior(study.space, study.space.from_unit(unit)[None], unit[None, :, 0])
+        return study.replace(posterior=found)
+
+    return sampled
 
 
 def _tick_labels(axis):

@@ -12,9 +12,10 @@ from discframe import InputError, Study, plot
 
 PLOTS = [name for name in plot.__all__ if name != "detached"]
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
+LATER = ["choices", "posterior", "scaling"]  # see test_conclusions
 
 
-@pytest.mark.parametrize("name", sorted(set(PLOTS) - set(MATCHING)))
+@pytest.mark.parametrize("name", sorted(set(PLOTS) - {*MATCHING, *LATER}))
 @pytest.mark.parametrize("study", ["single", "scalars", "awkward"])
 def test_no_text_is_covered_or_cut_off(request, printable, study, name):
     printable(getattr(plot, name)(request.getfixturevalue(study)))
@@ -28,7 +29,7 @@ def test_nor_is_any_in_the_plots_of_a_match(request, printable, study, name):
 
 @pytest.mark.parametrize("name", PLOTS)
 def test_a_bare_study_is_refused_and_leaves_no_figure(decay, name):
-    with pytest.raises(InputError, match=r"no (runs|waves|experiments|forecast)"):
+    with pytest.raises(InputError, match=r"no (runs|waves|experiments|forecast|posterior|results)"):
         getattr(plot, name)(Study(decay.simulator))
     with pytest.raises(InputError, match="list"):
         getattr(plot, name)([1, 2])

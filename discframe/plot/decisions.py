@@ -1,0 +1,119 @@
+"""What each option would bring, and what a better model would."""
+
+from collections.abc import Mapping
+from itertools import cycle, product
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from discframe.analysis.choice import Choices
+from discframe.analysis.scaling import Response
+from discframe.core.consistency import LEVEL
+from discframe.core.errors import InputError
+from discframe.plot.arguments import labelled, result_of
+from discframe.plot.sheet import WIDTH, Sheet
+from discframe.plot.style import BLUE, DISTINCT, GREY, INK, PROBABILITY, REACH, STAR, plain
+from discframe.study.record import Study
+
+MOST_LISTED = 30
+
+_MEASURES = {"loss": "expected loss", "risk": "risk of crossing a threshold"}
+_RESPONSES = {"volume": "share of the space not ruled out", "relative_sd": "forecast's sd"}
+
+
+def choices(found: Study | Choices | Mapping[str, Choices]) -> Figure:
+    """Plot the expected loss and the risk of each option.
+
+    Args:
+        found: A study that has compared options; or its choices; or several by label, such as
+            with and without discrepancy, which must have the same options.
+    """
+    source = result_of(found, Choices) if isinstance(found, Study) else found
+    named, sheet = labelled(source, Choices, ""), Sheet()
+    options = next(iter(named.values())).options
+    if not all(each.options.equals(options) for each in named.values()):
+        raise InputError("Choices that are plotted together must have the same options.")
+    tables = {name: each.to_dataset() for name, each in named.items()}
+    measures = [name for name in _MEASURES if any(name in table for table in tables.values())]
+    if listed := len(options) > 1:
+        merit = -next(iter(tables.values())).get(measures[0], np.zeros(options.sizes["option"]))
+        rows = sheet.best(np.asarray(merit), MOST_LISTED, "options: the best")
+        at = np.arange(len(rows), dtype=float)
+    else:
+        (values,) = options.values()
+        rows = np.argsort(values.values, kind="stable")
+        at = values.values[rows].astype(float)
+    grid = sheet.figure.add_gridspec(1, len(measures))
+    for column, measure in enumerate(measures):
+        axes = sheet.axes(grid[column])
+        # Options with several inputs have long names, so they stand in a list down the side.
+        along, across = (axes.yaxis, axes.xaxis) if listed else (axes.xaxis, axes.yaxis)
+        for (name, table), colour in zip(tables.items(), cycle((BLUE, *DISTINCT))):
+            if measure not in table:
+                continue
+            value, error = (table[each].values[rows] for each in (measure, f"{measure}_se"))
+            points = np.array([value, at] if listed else [at, value])
+            bars = {"xerr" if listed else "yerr": REACH * error}
+            style = "none" if listed else "solid"
+            axes.errorbar(*points, color=colour, marker="o", ms=4, ls=style, **bars)
+            if name:
+                sheet.key(name, color=colour, marker="o", markersize=4)
+            if measure == measures[0]:
+                axes.plot(*points[:, value.argmin()], zorder=5, **STAR | {"mec": colour})
+        across.set_label_text(_MEASURES[measure])
+        across.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        if measure == "risk":
+            across.set_major_formatter(PercentFormatter(1))
+        if listed:
+            axes.set_yticks(at, [plain(_name(options, row), 40, 1) for row in rows])
+            axes.tick_params("y", labelleft=column == 0)
+            axes.set_ylim(len(at) - 0.5, -0.5)
+        else:
+            along.set_label_text(plain(values.name))
+            along.set_major_locator(MaxNLocator(6, integer=values.dtype.kind != "f"))
+    sheet.key(f"least {_MEASURES[measures[0]]}", **STAR)
+    sheet.note(f"Error bars span {PROBABILITY:.0%} of the Monte Carlo error.")
+    return sheet.finish(WIDTH, 1 + 0.25 * len(at) if listed else 3.2)
+
+
+def _name(options: xr.Dataset, row: int) -> str:
+    return ", ".join(f"{name} = {values[row].item():g}" for name, values in options.items())
+
+
+def scaling(found: Study | Response) -> Figure:
+    """Plot the region's volume and the forecast's sd, as each source's sd is scaled in turn.
+
+    The forecast's sd is relative to that with no scaling, and averaged over its outputs.
+
+    Args:
+        found: A study whose discrepancy has been scaled, or its response.
+    """
+    response = found if isinstance(found, Response) else result_of(found, Response)
+    table, sheet, x = response.to_dataset(), Sheet(), response.factors
+    grid, doubted = sheet.figure.add_gridspec(1, 2), table["p_value"].values < LEVEL
+    for column, (measure, label) in enumerate(_RESPONSES.items()):
+        axes = sheet.axes(grid[column])
+        axes.axvline(1, color=GREY, linewidth=0.8, zorder=0)
+        looks = cycle(product(("solid", "dashed", "dotted"), (*DISTINCT, BLUE)))
+        for row, (source, (dashes, colour)) in enumerate(
+            zip(response.sources, looks, strict=False)
+        ):
+            y = table[measure].values[row]
+            error = REACH * table["volume_se"].values[row] if measure == "volume" else None
+            axes.errorbar(x, y, error, color=colour, linestyle=dashes, marker="o", markersize=4)
+            axes.plot(x[doubted[row]], y[doubted[row]], "x", color=INK, markersize=8, zorder=5)
+            sheet.key(source, color=colour, linestyle=dashes, marker="o", markersize=4)
+        axes.set(xlabel="factor on the source's sd", ylabel=label)
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    if doubted.any():
+        sheet.key("at odds with the observations", color=INK, marker="x", linestyle="none")
+    sheet.note(
+        "The forecast's sd is relative to that at a factor of 1. "
+        f"Error bars span {PROBABILITY:.0%} of the volume's Monte Carlo error."
+    )
+    if not table["volume"].values.all():
+        sheet.note("Where no input is left, there is no forecast.")
+    return sheet.finish(WIDTH, 3.2)

@@ -1,0 +1,54 @@
+"""Each source's part in the internal discrepancy."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from discframe.core.layout import Layout, Outputs
+from discframe.discrepancy.attribution import attribute
+from discframe.plot import marks
+from discframe.plot.assessed import experiment_in
+from discframe.plot.panels import Panels
+from discframe.plot.style import BLUE, DISTINCT, GREY, INK, PROBABILITY, REACH
+from discframe.study.record import Study
+
+_SHARE, _BIAS = "share of the variance of ", "bias of "
+_COLOURS = (*DISTINCT, BLUE)
+_WIDEST = (-1, 2)  # of shares: where V is near zero, their errors would flatten all the rest
+
+
+def attribution(study: Study, *, outputs: Outputs = None) -> Figure:
+    """Plot each source's share of the variance V, and its part of the bias B, at the test point.
+
+    B is in the outputs' units, since a share of a bias that crosses zero means little. The
+    interaction is what the sources do together, beyond the sum of what each does alone.
+
+    Args:
+        study: A study with a discrepancy assessment.
+        outputs: Which outputs to show; by default, as many as fit.
+    """
+    panels = Panels(experiment_in(study).layout.select(outputs), (_SHARE, _BIAS))
+    found = attribute(study, outputs)
+    merit = found.ranking[list(found.sources[:-1])].fillna(0).to_numpy()
+    largest = panels.sheet.best(merit, len(_COLOURS), "sources: the largest")
+    colours = dict(zip(largest.tolist(), _COLOURS, strict=False)) | {len(merit): INK}
+    for quantity, data in {_SHARE: found.variance_share, _BIAS: found.bias}.items():
+        box = Layout.of(data.isel(estimate=0, source=0, drop=True))
+        values, errors = (box.flatten(data.sel(estimate=at), "source") for at in ("value", "se"))
+        cells = panels.cells(box)
+        for panel in panels.of(quantity):
+            for place, (source, colour) in enumerate(colours.items()):
+                ends = values[source] + REACH * errors[source] * np.array([[-1], [1]])
+                slot = place, len(colours)
+                marks.band(panel, cells, values[source], ends, colour, slot=slot)
+                panels.sheet.key(found.sources[source], color=colour, linewidth=2)
+            if panel.axes.lines:
+                panel.axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+    for panel in panels.of(_SHARE):
+        panel.axes.yaxis.set_major_formatter(PercentFormatter(1))
+        lower, upper = np.clip(panel.axes.get_ylim(), *_WIDEST)
+        panel.axes.set_ylim(min(lower, -0.05), max(upper, 1.05))
+    panels.sheet.note(
+        f"Shading spans {PROBABILITY:.0%} of the Monte Carlo error of {len(found.shifts):,} draws."
+    )
+    return panels.finish()

@@ -1,0 +1,126 @@
+"""What follows from a study's discrepancy, in words and in tables: sources, fit and decisions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from discframe.analysis.choice import Choices
+from discframe.analysis.scaling import Response
+from discframe.core.consistency import LEVEL, Consistency
+from discframe.core.errors import listing
+from discframe.core.posterior import Posterior
+from discframe.discrepancy.attribution import INTERACTION, Attribution
+from discframe.report.page import Finding, Table
+from discframe.report.study_tables import first_rows, span
+from discframe.report.words import counted, figure, percent, series
+
+
+def attribution_finding(found: Attribution) -> Finding:
+    """The source most worth improving."""
+    shares = (f"{name} {share:.0%}" for name, share in found.ranking.items())
+    return Finding(
+        f"The largest source of internal discrepancy is {found.ranking.drop(INTERACTION).idxmax()}.",
+        f"The mean shares of squared bias plus variance are: {listing(shares)}.",
+    )
+
+
+def attribution_table(found: Attribution) -> Table:
+    """The sources in order."""
+    rows = [[str(name), f"{share:.0%}"] for name, share in found.ranking.items()]
+    caption = "Each source's share of squared bias plus variance, averaged over the outputs."
+    return first_rows(caption, ["Source", "Share"], rows)
+
+
+def check_finding(found: Consistency, *, news: bool = False) -> Finding:
+    """Whether the observations, or the latest of them, agree with the stated uncertainty."""
+    what = "The latest observations" if news else "The observations"
+    against = "the forecast made before them" if news else "the stated uncertainty"
+    detail = f"For all {len(found.layout):,} together, p = {found.p_value:.2g}."
+    if found.consistent:
+        return Finding(f"{what} agree with {against}.", detail)
+    if found.flagged:
+        detail += f" Flagged on their own: {listing(found.flagged, 4)}."
+    detail += " Look for a wrong value, too small an error or a missing source of discrepancy."
+    return Finding(f"{what} are at odds with {against}.", detail, caution=True)
+
+
+def posterior_finding(found: Posterior) -> Finding:
+    """How far the sample can be trusted."""
+    table = found.summary
+    detail = f"Its {len(found.input_array):,} draws are worth at least {table['ess'].min():,.0f}"
+    if "r_hat" in table:
+        detail += f", and the largest R-hat is {table['r_hat'].max():.3f}"
+    verdict = "passes" if found.converged else "fails"
+    headline = f"The posterior sample {verdict} its checks of convergence."
+    return Finding(headline, f"{detail}.", caution=not found.converged)
+
+
+def posterior_table(found: Posterior) -> Table:
+    """Each input's posterior."""
+    rows = [
+        [
+            str(name),
+            *map(figure, row[["mean", "sd"]]),
+            span(row["lower"], row["upper"]),
+            figure(np.round(row["ess"])),
+            figure(np.round(row.get("r_hat", np.nan), 3)),
+        ]
+        for name, row in found.summary.iterrows()
+    ]
+    header = ["Input", "Mean", "sd", "95% interval", "Effective draws", "R-hat"]
+    return first_rows("The posterior of each input.", header, rows)
+
+
+def choices_finding(found: Choices) -> Finding:
+    """The best option."""
+    table = found.to_dataset().to_dataframe()
+    by = "loss" if "loss" in table else "risk"
+    best = table.loc[table[by].idxmin()]
+    chosen = series(f"{name} = {value:g}" for name, value in found.best().items())
+    figures = [f"its expected loss is {figure(best['loss'])}"] if by == "loss" else []
+    if "risk" in table:
+        figures.append(f"its risk of crossing a threshold is {percent(best['risk'], 2)}")
+    detail = f"{series(figures).capitalize()}."
+    if by == "loss" and (close := int((table["regret"] < 2 * table["regret_se"]).sum())):
+        detail += f" Monte Carlo error cannot tell it from {counted(close, 'other')}."
+    least = "expected loss" if by == "loss" else by
+    return Finding(f"Of {counted(len(table), 'option')}, {chosen} has the least {least}.", detail)
+
+
+def choices_table(found: Choices) -> Table:
+    """Each option."""
+    table = found.to_dataset().to_dataframe()
+    names = {"loss": "Expected loss", "regret": "Regret", "risk": "Risk"}
+    measures = [name for name in names if name in table]
+
+    def cells(row: "pd.Series[float]") -> Iterator[str]:
+        yield from (figure(row[str(name)]) for name in found.options)
+        for name in measures:
+            value, error = row[name], row[f"{name}_se"]
+            yield f"{value:.1%} ± {error:.1%}" if name == "risk" else f"{value:.5g} ± {error:.2g}"
+
+    caption = "Each option, ± its Monte Carlo error."
+    caption += " Regret is the expected loss above the best option's." * ("regret" in table)
+    header = [*map(str, found.options), *(names[name] for name in measures)]
+    return first_rows(caption, header, [list(cells(row)) for _, row in table.iterrows()])
+
+
+def scaling_table(found: Response) -> Table:
+    """Each source at each factor."""
+    table = found.to_dataset().to_dataframe().reset_index()
+    rows = [
+        [
+            row["source"],
+            figure(row["factor"]),
+            percent(row["volume"]),
+            percent(row["relative_sd"] if row["volume"] else None),
+            figure(float(f"{row['p_value']:.2g}")),
+        ]
+        for _, row in table.iterrows()
+    ]
+    caption = (
+        "Each source's sd is scaled in turn. The forecast's sd is relative to that at a factor of "
+        f"1. A p below {LEVEL:g} means that the observations are at odds with that discrepancy."
+    )
+    return first_rows(caption, ["Source", "Factor", "Space left", "Forecast's sd", "p"], rows)
