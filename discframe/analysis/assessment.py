@@ -38,6 +38,7 @@ from discframe.core.errors import (
 from discframe.core.perturbation import Perturbation
 from discframe.core.region import Region
 from discframe.core.runs import Runs
+from discframe.core.simulator import MOST_VALUES
 from discframe.core.space import Points
 from discframe.discrepancy.attribution import INTERACTION, attribute
 from discframe.discrepancy.experiment import Experiment
@@ -113,8 +114,13 @@ class DiscrepancyAssessment(Analysis):
             if study.simulator is None:
                 raise InputError("Perturbations need a simulator to run, and this study has none.")
             for perturbation in (*self.perturbations, Combined(self.perturbations)):
-                perturbation.sample(study.simulator, 2)
-            self._plan(study)
+                drawn = perturbation.sample(study.simulator, 2)
+            size = sum(values[0].size for values in drawn.values()) + len(study.layout or ())
+            if (runs := self._plan(study).runs) * size > MOST_VALUES:
+                raise InputError(
+                    f"{runs:,} runs, each with {size:,} perturbed values and outputs, pass the "
+                    f"limit of {MOST_VALUES:,} values. Give a smaller budget."
+                )
         elif TOGETHER not in study.experiments:
             raise InputError(
                 f"An assessment needs perturbations, or runs in study.experiments[{TOGETHER!r}]."

@@ -48,7 +48,7 @@ def log_prior(scores: Array) -> Array:
 
 
 class Patchwork(NamedTuple):
-    """A mixture of Gaussians that follows a curved or divided sample, with a wide one for safety."""
+    """Gaussians that follow a curved or divided sample, mixed with a wide one for safety."""
 
     parts: list[Gaussian]
     shares: Array

@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 from scipy.linalg import solve_triangular
 
-from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks, divide
+from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks, divide, split_rows
 from discframe.core.covariance import Covariance, Mapped
 from discframe.core.errors import InputError
 from discframe.core.layout import Outputs
@@ -14,6 +14,7 @@ from discframe.core.observations import Observations
 MOST_OBSERVATIONS = 10_000
 """The update factorises an observations x observations matrix at each point."""
 
+_FEW = 40  # up to this size, NumPy's general solver beats SciPy's loop over triangles
 _JITTER = 1e-11  # lets exact or repeated observations make Var z singular
 
 
@@ -110,6 +111,8 @@ class Whitener:
 
     def __call__(self, values: Array) -> Array:
         """Whiten ``values`` (points, rows, columns)."""
+        if self._root.shape[1] <= _FEW and len(self._root) > 1:
+            return np.asarray(np.linalg.solve(self._root, self._scale * values), float)
         return solve_triangular(self._root, self._scale * values, lower=True, check_finite=False)
 
 
@@ -140,9 +143,13 @@ class _Adjusted(Covariance):
         prior = Mapped(self.prior.structure, joint).draw(points, np.arange(len(joint)), rng)
         seen, drawn = np.split(prior, [len(self.observed)], axis=1)
         seen += self.error.draw(np.zeros_like(points), np.arange(len(self.observed)), rng)
-        for point in np.unique(points)[:, None]:
-            here, whitener = points == point, self.whitener(point)
-            surprise = whitener(seen[here].T[None])[0]
-            for part in chunks(len(outputs), WORKING_VALUES // len(self.observed)):
-                drawn[here, part] -= surprise.T @ self.gain(whitener, point, outputs[part])[0]
+        distinct, group = np.unique(points, return_inverse=True)
+        members, count = split_rows(group), len(self.observed)
+        for chunk in chunks(len(distinct), WORKING_VALUES // (count * (count + len(outputs)))):
+            whitener = self.whitener(distinct[chunk])
+            roots = whitener(np.eye(count)[None])
+            for part in chunks(len(outputs), WORKING_VALUES // count):
+                gains = roots.mT @ self.gain(whitener, distinct[chunk], outputs[part])
+                for here, gain in zip(members[chunk], gains, strict=True):
+                    drawn[here, part] -= seen[here] @ gain
         return drawn

@@ -24,7 +24,6 @@ from discframe.core.threads import threads_for
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.statistic import Form, Statistic
 from discframe.emulators.local_correlation import LocalCorrelation
-from discframe.emulators.smoother import metrics
 
 _LEAST_LOCAL_INPUTS = 4  # fewer cannot show how a correlation changes
 
@@ -104,13 +103,11 @@ class InternalDiscrepancy(Discrepancy):
         summary, inputs = experiment.summary, experiment.unit_array
         # Each input's own sample sd would disturb the exact relations between outputs.
         sd = self._limited(self._log_sd_at_inputs, np.arange(len(experiment.layout)))
-        signal = np.nan_to_num((self._log_sd_at_inputs - self._log_sd.pooled[0]) / 0.1)
         with threads_for(len(inputs)):
             return LocalCorrelation(
                 inputs,
                 summary.draws.max(axis=1) - 1,
                 lambda point: experiment.scaled_draws(point, sd[point]),
-                metrics(inputs, signal),
             )
 
     @property

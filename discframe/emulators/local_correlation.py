@@ -6,8 +6,17 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from discframe.core.arrays import Array, Index, divide
+from discframe.core.arrays import (
+    WORKING_VALUES,
+    Array,
+    Index,
+    chunks,
+    divide,
+    group_rows,
+    split_rows,
+)
 from discframe.core.covariance import MOST_RANK
+from discframe.emulators.smoother import metrics
 
 Samples = Callable[[int], tuple[Array, Array | None]]
 """For an input's number, draws Z (draws, outputs) with Z'Z its covariance; and any noise in it."""
@@ -18,6 +27,7 @@ _DETAIL = 0.003  # the width is chosen for what stands above independent errors 
 _POOLED = 0.05  # the weight that every input has, however far away
 _NEGLIGIBLE = 1e-4  # a direction with less than this share of one output's variance is dropped
 _MOST_HELD_OUT = 16
+_FEATURES = 6
 
 
 class LocalCorrelation:
@@ -36,14 +46,13 @@ class LocalCorrelation:
         inputs: (inputs, dimensions).
         counts: The weight of each input's measurement, such as its degrees of freedom.
         samples: The draws at each, with every output on about the same scale.
-        metrics: The ways of measuring distance to choose among.
 
     Attributes:
         width: The width that was chosen; infinite if one correlation serves everywhere.
         shrinkage: s.
     """
 
-    def __init__(self, inputs: Array, counts: Array, samples: Samples, metrics: list[Array]):
+    def __init__(self, inputs: Array, counts: Array, samples: Samples) -> None:
         self._inputs, self._log_counts = inputs, np.log(np.maximum(counts, 1e-9))
         basis = _leading_directions(samples, len(inputs))
         cores, noises, variances = [], [], []
@@ -57,7 +66,7 @@ class LocalCorrelation:
         axes = axes[:, sizes > _NEGLIGIBLE]
         self._basis, self._cores = basis @ axes, axes.T @ np.array(cores) @ axes
         totals, self._variances = np.stack(variances, axis=1)
-        self._metric, self.width, self.shrinkage = self._cross_validate(metrics, totals)
+        self._metric, self.width, self.shrinkage = self._cross_validate(totals)
         if np.any(noises):
             # A difference of covariances is averaged before it is made positive, or it would grow.
             weights = self.weights(inputs)
@@ -78,7 +87,14 @@ class LocalCorrelation:
         squares = cdist(points @ self._metric, self._inputs @ self._metric, "sqeuclidean")
         return self._weights(squares, self.width)
 
-    def _cross_validate(self, metrics: list[Array], totals: Array) -> tuple[Array, float, float]:
+    def _features(self) -> Array:
+        """The largest entries of each input's covariance, roughly in units of their errors."""
+        leading = self._cores[:, -_FEATURES:, -_FEATURES:]
+        size = np.sqrt(leading.mean(axis=0).diagonal())
+        scaled = leading / np.outer(size, size) * np.sqrt(np.exp(self._log_counts).mean())
+        return np.asarray(scaled.reshape(len(scaled), -1))
+
+    def _cross_validate(self, totals: Array) -> tuple[Array, float, float]:
         count, (outputs, rank) = len(self._inputs), self._basis.shape
         held = np.unique(np.linspace(0, count - 1, _MOST_HELD_OUT).astype(int))
         outside = (totals.sum(axis=1) - np.trace(self._cores, axis1=1, axis2=2)).clip(0)
@@ -86,7 +102,7 @@ class LocalCorrelation:
         # What the basis leaves out is independent, and so shrinks the correlation already.
         floor = shrinkage + (1 - shrinkage) * outside.mean() / outputs
         options, deviances = [], []
-        for number, metric in enumerate(metrics):
+        for number, metric in enumerate(metrics(self._inputs, self._features())):
             squares = cdist(self._inputs[held] @ metric, self._inputs @ metric, "sqeuclidean")
             squares[np.arange(len(held)), held] = 1e9
             for width in _WIDTHS[: len(_WIDTHS) - bool(number)]:
@@ -125,14 +141,19 @@ class LocalCorrelation:
         """A standard Gaussian vector with the correlation R for each point: (points, outputs)."""
         drawn = rng.normal(size=(len(points), len(outputs)))
         scores, basis = rng.normal(size=(len(points), self._basis.shape[1])), self._basis[outputs]
-        distinct, group = np.unique(points, axis=0, return_inverse=True)
-        for number, weights in enumerate(self.weights(distinct)):
-            here, scale = group == number, self._scale(weights, outputs)
-            sizes, axes = np.linalg.eigh(_mix(weights, self._cores))
+        distinct, group = group_rows(points)
+        members = split_rows(group)
+        for part in chunks(len(distinct), WORKING_VALUES // (basis.shape[1] ** 2 + len(outputs))):
+            weights = self.weights(distinct[part])
+            scales, (sizes, axes) = (
+                self._scale(weights, outputs),
+                np.linalg.eigh(_mix(weights, self._cores)),
+            )
             # The symmetric root changes smoothly with x, so a seed gives like draws at like inputs.
-            root = axes * np.sqrt(sizes.clip(0)) @ axes.T
-            rest = np.sqrt((1 - scale**2 * (weights @ self._within[:, outputs])).clip(0))
-            drawn[here] = rest * drawn[here] + scale * (scores[here] @ root @ basis.T)
+            roots = axes * np.sqrt(sizes.clip(0))[:, None] @ axes.mT
+            rests = np.sqrt((1 - scales**2 * (weights @ self._within[:, outputs])).clip(0))
+            for here, root, scale, rest in zip(members[part], roots, scales, rests, strict=True):
+                drawn[here] = rest * drawn[here] + scale * (scores[here] @ root @ basis.T)
         return drawn
 
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from discframe import (
@@ -8,6 +10,7 @@ from discframe import (
     ExternalDiscrepancy,
     FixedParameter,
     HistoryMatch,
+    InputError,
     Observations,
     ParameterSpace,
     Peak,
@@ -18,6 +21,7 @@ from discframe import (
     Total,
     sources,
 )
+from discframe.analysis.budget import within_budget
 from discframe_adapters import FunctionSimulator
 
 INITIAL = FixedParameter("initial", stats.norm(103, 4))
@@ -154,3 +158,29 @@ def test_a_later_match_with_its_own_discrepancy_keeps_the_measured_one(decay):
         Study(decay.simulator(), decay.observed)
     )
     assert study.discrepancy.moments({"rate": [0.3]}).mean["mass"][0, 0] > 1.5
+
+
+@pytest.mark.parametrize("budget", [12, 40, 300])
+@pytest.mark.parametrize("bold", [False, True])
+def test_a_budget_is_nearly_spent_and_never_passed(decay, budget, bold):
+    study = (HistoryMatch() if bold else CAUTIOUS).run(Study(decay.simulator(), decay.observed))
+    offset, made = FixedParameter("offset", stats.norm(0, 2)), decay.runs
+    assessment = DiscrepancyAssessment([INITIAL, offset], budget=budget)
+    assert assessment.planned_runs(study) <= budget
+    study = assessment.run(study)
+    assert 0.75 * budget <= decay.runs - made <= budget
+    sd = study.discrepancy.moments({"rate": [0.3]}).sd["mass"][0, 0]
+    assert np.log(sd / np.hypot(4 * np.exp(-0.3), 2)) == pytest.approx(0, abs=3 / budget**0.5)
+
+
+@given(st.integers(30, 10**5), st.integers(1, 40), st.integers(0, 6), st.booleans())
+def test_any_plan_fits_its_budget(budget, dimensions, sources, paired):
+    plan = within_budget(budget, dimensions, sources, paired, None, None, None)
+    assert plan.runs <= budget < plan._replace(draws=plan.draws + 1).runs
+    assert plan.draws >= 4
+
+
+def test_too_small_a_budget_is_refused_before_any_run(decay):
+    with pytest.raises(InputError, match="budget of 50 runs is too small"):
+        DiscrepancyAssessment([INITIAL], budget=50, inputs=30).run(Study(decay.simulator()))
+    assert decay.runs == 0

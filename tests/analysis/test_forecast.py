@@ -46,8 +46,9 @@ def test_each_input_is_adjusted_as_the_closed_form_says_and_then_pooled(decay, f
     np.testing.assert_allclose(forecast.unadjusted.mean["mass"], 103 * future, rtol=5e-3)
     np.testing.assert_allclose(forecast.adjusted.mean["mass"], mean, rtol=5e-3)
     np.testing.assert_allclose(forecast.adjusted.variance["mass"], variance, rtol=0.05)
+    between = np.cov(mean.T, aweights=forecast.weights, bias=True).diagonal()
     np.testing.assert_allclose(
-        forecast.variance["mass"], variance.mean(axis=0) + mean.var(axis=0), rtol=0.05
+        forecast.variance["mass"], forecast.weights @ variance + between, rtol=0.05
     )
     assert forecast.mean["time"].values.tolist() == [4, 5, 6]
     assert (forecast.sd["mass"] < forecast.before.sd["mass"]).all()
@@ -55,19 +56,18 @@ def test_each_input_is_adjusted_as_the_closed_form_says_and_then_pooled(decay, f
 
 def test_forecasts_cover_over_repeated_worlds(decay):
     rng, errors = np.random.default_rng(0), []
-    for seed in range(30):
+    assessed = WORKFLOW.steps[1].run(Study(decay.simulator(fast=True)))
+    for seed in range(120):
         real = (
-            rng.normal(103, 4)
-            * np.exp(-rng.uniform(0.15, 0.9) * decay.time)
-            * rng.normal(1, 0.02, 6)
+            rng.normal(103, 4) * np.exp(-rng.uniform(0.1, 1) * decay.time) * rng.normal(1, 0.02, 6)
         )
         observed = Observations(
             {"mass": xr.DataArray(rng.normal(real[:3], 1), {"time": [1, 2, 3]})}, 1
         )
-        forecast = WORKFLOW.run(Study(decay.simulator(), observed, seed=seed)).forecast
+        forecast = Forecast().run(assessed.replace(observations=observed, seed=seed)).forecast
         errors.append((forecast.means[0] - real[3:]) / forecast.sd["mass"].values)
     assert np.mean(np.abs(errors) < 1.96) >= 0.9
-    assert np.sqrt(np.mean(np.square(errors))) > 0.3
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.2)
 
 
 def test_the_same_seed_gives_the_same_forecast(decay):
@@ -147,3 +147,68 @@ def test_nothing_left_to_forecast_is_refused(decay):
     observed = Observations(decay.simulator().run({"rate": [0.3]}).outputs.isel(run=0), 1)
     with pytest.raises(InputError, match="Every output was observed"):
         Forecast().run(Study(decay.simulator(), observed))
+
+
+def test_given_inputs_are_weighted_by_the_density_of_the_observations(decay, caplog):
+    study, rates = Study(decay.simulator(fast=True), decay.observed), np.linspace(0.2, 0.6, 50)
+    weighted, equal = (
+        Forecast(inputs={"rate": rates}, weighting=how).run(study).forecast
+        for how in ("fit", "equal")
+    )
+    expected = 100 * np.exp(-np.outer(rates, [1, 2, 3]))
+    density = stats.norm.pdf([78, 57.5, 43], expected).prod(axis=1)
+    np.testing.assert_allclose(weighted.weights, density / density.sum(), atol=1e-9)
+    np.testing.assert_allclose(equal.weights, 1 / 50)
+    assert "may be too narrow" in caplog.text
+
+
+def test_intervals_and_exceedance_follow_a_skewed_forecast():
+    space = ParameterSpace({"a": Parameter(-6, 6, prior=stats.norm())})
+    simulator = FunctionSimulator(lambda a: {"y": np.exp(a)}, space, vectorised=True, fast=True)
+    inputs = {"a": stats.norm.ppf((np.arange(2000) + 0.5) / 2000)}
+    small = ExternalDiscrepancy(relative_sd=0.01)
+    forecast = Forecast(inputs=inputs, discrepancy=small).run(Study(simulator)).forecast
+    found = [float(end["y"]) for end in forecast.interval(0.9)]
+    np.testing.assert_allclose(found, stats.lognorm(1).interval(0.9), rtol=0.005)
+    assert float(forecast.exceedance(3)["y"]) == pytest.approx(stats.lognorm(1).sf(3), abs=0.001)
+    assert float(forecast.exceedance({"y": 1}, below=True)["y"]) == pytest.approx(0.5, abs=0.001)
+    assert stats.kstest(forecast.sample(3000)["y"], stats.lognorm(1).cdf).statistic < 0.04
+
+
+def line():
+    simulator = FunctionSimulator(
+        lambda a: {"y": np.outer(a, np.ones(12))},
+        ParameterSpace({"a": (-9, 9)}),
+        vectorised=True,
+        fast=True,
+        coords={"t": np.arange(12)},
+    )
+    return Study(simulator, discrepancy=ExternalDiscrepancy(0.6, lengths={"t": 4}))
+
+
+def seen(values, start=0):
+    return Observations({"y": xr.DataArray(values, {"t": start + np.arange(len(values))})}, 0.1)
+
+
+def test_updating_gives_the_forecast_from_all_the_observations():
+    values = np.sin(np.arange(8) / 3)
+    early = Forecast().run(line().replace(observations=seen(values[:5])))
+    updated = early.observing(seen(values[5:], 5))
+    assert updated.forecast is None
+    assert updated.results["news"].consistent
+    at_once = Forecast().run(line().replace(observations=seen(values))).forecast
+    xr.testing.assert_allclose(Forecast().run(updated).forecast.to_dataset(), at_once.to_dataset())
+    assert early.observing(seen([4.0], 5)).results["news"].flagged == ["y[t=5]"]
+
+
+def test_the_check_flags_a_slip_that_the_correlation_exposes_and_seldom_a_true_world():
+    study, alarms = line(), 0
+    errors = study.discrepancy.moments({"a": [0]}, simulator=study.simulator).plus(0, 0.1)
+    for values in errors.sample(40)["y"].values[:, 0, :10]:
+        found = Forecast(inputs=50).run(study.replace(observations=seen(values)))
+        alarms += not found.results["consistency"].consistent
+    assert alarms <= 2
+    values[4] += 1  # well within three sds of the discrepancy itself
+    found = Forecast().run(study.replace(observations=seen(values))).results["consistency"]
+    assert found.flagged[0] == "y[t=4]"
+    assert found.scores["y"].sel(t=4) > found.limit

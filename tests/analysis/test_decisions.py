@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from discframe import (
+    ControlChoice,
+    DiscrepancyAssessment,
+    DiscrepancyScaling,
+    ExternalDiscrepancy,
+    FixedParameter,
+    Forecast,
+    HistoryMatch,
+    InputError,
+    Observations,
+    ParameterSpace,
+    Pipeline,
+    Study,
+)
+from discframe_adapters import FunctionSimulator
+
+SPACE = ParameterSpace({"load": (0, 20), "relief": (0, 4)})
+OPTIONS = {"relief": [0, 1, 2, 3]}
+
+
+def model(load, relief, shared=0.0, later=0.0):
+    return {"past": load + shared, "future": 2 * load + shared + later - relief}
+
+
+def cost(outputs, relief):
+    return (outputs["future"] - 17) ** 2 + relief
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["direct", "emulated"])
+def study(request):
+    """The future is 20 - relief - shared - twice the error + later, with a variance of 6."""
+    simulator = FunctionSimulator(model, SPACE, vectorised=True, fast=request.param)
+    sources = [
+        FixedParameter("shared", stats.norm(0, 1)),
+        FixedParameter("later", stats.norm(0, 2)),
+    ]
+    steps = [DiscrepancyAssessment(sources, draws=400, draws_alone=4000), HistoryMatch(cutoff=5)]
+    return Pipeline(steps).run(Study(simulator, Observations({"past": 10}, 0.5)))
+
+
+def test_loss_and_risk_have_their_closed_forms(study):
+    choice = ControlChoice(OPTIONS, cost, above={"future": 22}, forecast=Forecast(inputs=2000))
+    choices = choice.run(study).results["choices"]
+    table, relief = choices.to_dataset(), np.array(OPTIONS["relief"])
+    np.testing.assert_allclose(table["loss"], (3 - relief) ** 2 + 6 + relief, rtol=0.07)
+    np.testing.assert_allclose(table["risk"], stats.norm.sf(22, 20 - relief, 6**0.5), atol=0.02)
+    assert table["regret_se"][2] < table["loss_se"][2]
+    assert choices.best(most_risk=0.035) == {"relief": 3}
+    with pytest.raises(InputError, match="No option has a risk"):
+        choices.best(most_risk=0.001)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"options": {"load": [5, 15]}, "loss": lambda y, load: y["future"]}, "was observed"),
+        ({"options": {"relief": [9]}, "above": 1}, "within the range"),
+        ({"options": {"relif": [1]}, "above": 1}, "no input 'relif'"),
+        ({"options": OPTIONS, "above": {"past": 1}}, "names none"),
+        ({"options": OPTIONS, "loss": lambda y, relief: 1.0}, "one number for each"),
+        ({"options": OPTIONS}, "needs a loss"),
+    ],
+)
+def test_a_choice_that_makes_no_sense_is_refused(study, arguments, message):
+    with pytest.raises(InputError, match=message):
+        ControlChoice(**arguments).run(study)
+
+
+def test_region_and_forecast_respond_to_each_source_with_no_new_run(study):
+    forecast = Forecast(inputs={"load": np.linspace(0, 20, 400), "relief": 0})
+    scaled = DiscrepancyScaling([0, 1.5], sources=["shared", "later"], forecast=forecast).run(study)
+    response, factors = scaled.results["scaling"], np.array([0, 1, 1.5])
+    variances = [factors**2 + 1 + 4, 1 + 1 + 4 * factors**2]
+    np.testing.assert_allclose(response.sd["future"], np.sqrt(variances), rtol=0.06)
+    volumes = [np.hypot(factors, 0.5) / 2, np.full(3, np.hypot(1, 0.5) / 2)]
+    np.testing.assert_allclose(response.to_dataset()["volume"], volumes, atol=0.04)
+    assert (scaled.runs, scaled.region) == (study.runs, study.region)
+
+
+def test_scaling_never_calls_a_slow_simulator_and_survives_an_empty_region(decay):
+    observed = Observations(decay.observed.values, 0.01)
+    study = HistoryMatch(ExternalDiscrepancy(3)).run(Study(decay.simulator(), observed))
+    made = decay.runs
+    study = DiscrepancyScaling([0]).run(study)
+    assert decay.runs == made
+    assert study.results["scaling"].to_dataset()["volume"].sel(factor=0).item() == 0
+    assert "no input is left" in study.findings[-1]
