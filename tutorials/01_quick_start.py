@@ -46,7 +46,8 @@ observed = Observations(
 # The study
 # ---------
 # The first match allows a generous 15% for the model being wrong. The assessment then measures
-# what fixing ``initial`` really costs, and adds 2% for whatever else the model lacks.
+# what fixing ``initial`` really costs, and adds 2% for whatever else the model lacks. It
+# makes at most 1,200 runs, unless it is given another ``budget``.
 
 study = Pipeline(
     [
@@ -80,6 +81,7 @@ print(study.discrepancy.moments({"rate": [0.3]}))
 # %%
 # The forecast
 # ------------
+# Each rate that remains counts by how well it fits the three weighings.
 
 print(study.forecast)
 plot.forecast(study)

@@ -56,11 +56,12 @@ plot.discrepancy_by_input(study)
 # %%
 # Forecasting the second peaks
 # ----------------------------
-# The peaks are derived from the runs already made, and so is their discrepancy.
+# The peaks are derived from the runs already made, and so is their discrepancy. As in the paper,
+# the inputs count equally; by default they would be weighted by how well they fit.
 
 study = HistoryMatch().run(study).derive(*predator_prey.PEAKS)
 second_peaks = predator_prey.peak_names(2)
-study = Forecast(second_peaks, inputs=60, given=world.first_peaks).run(study)
+study = Forecast(second_peaks, weighting="equal", inputs=60, given=world.first_peaks).run(study)
 print(study.forecast)
 print(world.peaks[second_peaks].to_pandas())
 plot.forecast_pairs(study, [second_peaks[:2], second_peaks[2:]], truth=world.peaks)

@@ -108,23 +108,31 @@ plot.forecast(assessed, later=later)
 # The scores
 # ----------
 # Coverage is the share of the 20 later counts inside their 95% intervals. The log score is their
-# mean log density, so higher is better. Both allow for the counts' own error.
+# mean log density, so higher is better. Both allow for the counts' own error. A forecast weights
+# its inputs by how well they fit the past; beside each is the paper's, which counts them equally.
 
+equal = Forecast(weighting="equal")
 forecasts = {
     "no discrepancy": trusting.forecast,
+    "no discrepancy, equal weights": equal.run(trusting).forecast,
     "assessed, before adjustment": assessed.forecast.before,
     "assessed": assessed.forecast,
+    "assessed, equal weights": equal.run(assessed).forecast,
 }
 print(
     pd.DataFrame({name: score_forecast(each, later) for name, each in forecasts.items()}).T.round(2)
 )
 
 # %%
-# On these ten years, assessing the discrepancy made the forecast worse. All three forecasts cover
-# every count, but the trusting one is sharper and closer. The second cycle happened to repeat the
-# first, and errors of 15% already leave the plain model enough room. The assessed region is far
-# larger, and its inputs count equally however well they fit, so its forecast blurs the timing of
-# the peak. Adjustment by the past recovers only part of that.
+# With no discrepancy, weighting by fit takes the model at its word. That forecast is the closest,
+# but it is overconfident: its 95% intervals miss a quarter of the counts. With the assessed
+# discrepancy the intervals hold every count and the log score is a little better, but the mean is
+# further off, because drifting rates blur the timing of the peak. Weighting by fit and adjusting
+# by the past each recover part of that. Its intervals reach below zero, since the discrepancy at
+# each input is taken to be Gaussian.
+#
+# The best log score of all belongs to no discrepancy with equal weights. The second cycle happened
+# to repeat the first, and the caution of equal weights was enough to cover what the model lacks.
 #
 # One decade is one draw, with strongly related errors, so it cannot show which set of intervals
 # holds in the long run. It does show that discrepancy is a judgement with a price.

@@ -61,7 +61,8 @@ def choices(found: Study | Choices | Mapping[str, Choices]) -> Figure:
             if name:
                 sheet.key(name, color=colour, marker="o", markersize=4)
             if measure == measures[0]:
-                axes.plot(*points[:, value.argmin()], zorder=5, **STAR | {"mec": colour})
+                (star,) = axes.plot(*points[:, value.argmin()], zorder=5, **STAR)
+                star.set_markeredgecolor(colour)
         across.set_label_text(_MEASURES[measure])
         across.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if measure == "risk":
@@ -71,8 +72,9 @@ def choices(found: Study | Choices | Mapping[str, Choices]) -> Figure:
             axes.tick_params("y", labelleft=column == 0)
             axes.set_ylim(len(at) - 0.5, -0.5)
         else:
+            whole = values.dtype.kind != "f"
             along.set_label_text(plain(values.name))
-            along.set_major_locator(MaxNLocator(6, integer=values.dtype.kind != "f"))
+            along.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole))
     sheet.key(f"least {_MEASURES[measures[0]]}", **STAR)
     sheet.note(f"Error bars span {PROBABILITY:.0%} of the Monte Carlo error.")
     return sheet.finish(WIDTH, 1 + 0.25 * len(at) if listed else 3.2)

@@ -62,12 +62,12 @@ def lines_of(grid: Grid, name: str) -> Index:
 
 
 def panel_on(
-    axes: Axes, grid: Grid, cells: Index, quantity: str, across: int, height: float
+    axes: Axes, grid: Grid, cells: Index, quantity: str, across: int, height: float, units: bool
 ) -> Panel:
     """Label ``axes`` for one series or scalar."""
     name, _ = grid.position(cells[0])
     attrs = grid.template.variables[name].attrs
-    label = quantity + with_units(attrs.get("long_name", name), attrs)
+    label = quantity + with_units(attrs.get("long_name", name), attrs if units else {})
     axes.set_ylabel(plain(label, int(11 * height), lines=3))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if not grid.dims(name):

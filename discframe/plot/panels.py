@@ -29,6 +29,7 @@ class Panels:
         quantities: What is plotted, such as ``"sd of "``; each gets its own panel of each output.
         favoured: Outputs to keep if there are too many panels.
         context: Outputs to make room for in a series that is shown anyway.
+        unitless: Those of the quantities that do not have the outputs' units.
     """
 
     def __init__(
@@ -38,8 +39,10 @@ class Panels:
         *,
         favoured: tuple[Layout, ...] = (),
         context: tuple[Layout, ...] = (),
+        unitless: tuple[str, ...] = (),
     ) -> None:
         self.sheet, self.grid, self._quantities = Sheet(), layout.grid, quantities
+        self._unitless = unitless
         self._all: list[Panel] = []
         chosen, liked, visible = (
             np.isin(np.arange(self.grid.size), [*chain.from_iterable(map(self.cells, layouts))])
@@ -111,6 +114,8 @@ class Panels:
             places = iter(outer[number].subgridspec(rows, columns))
             for line in lines:
                 for quantity in self._quantities:
-                    axes = self.sheet.axes(next(places))
-                    self._all.append(panel_on(axes, self.grid, line, quantity, columns, height))
+                    axes, units = self.sheet.axes(next(places)), quantity not in self._unitless
+                    self._all.append(
+                        panel_on(axes, self.grid, line, quantity, columns, height, units)
+                    )
         return (WIDTH, sum(heights)) if series else (max(2.0 * narrow, 4.5), sum(heights) + 0.6)

@@ -20,7 +20,10 @@ def consistency(check: Study | Consistency) -> Figure:
     found = check if isinstance(check, Consistency) else result_of(check, Consistency)
     scores, limit = found.score_array, found.limit
     flagged = np.abs(scores) > limit
-    panels = Panels(found.layout, ("surprise of ",), favoured=(found.layout.take(flagged),))
+    surprise = ("surprise of ",)
+    panels = Panels(
+        found.layout, surprise, favoured=(found.layout.take(flagged),), unitless=surprise
+    )
     kinds = (("observation", ~flagged, "o", BLUE), ("flagged", flagged, "D", RED))
     for panel in panels:
         axes, (columns, at) = panel.axes, panel.find(found.layout.cells)

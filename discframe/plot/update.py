@@ -128,7 +128,7 @@ def forecast_pairs(
             for row, label, pooled, colour in stages:
                 panel.spreads(pooled.adjusted.at(points), row, alpha, color=colour, lw=0.6)
                 sheet.key(f"each input, {label}", color=colour, linewidth=1)
-                look = {"color": _DARK[colour], "linewidth": 2}
+                look: dict[str, Any] = {"color": _DARK[colour], "linewidth": 2}
                 look["linestyle"] = "dashed" if label == _BEFORE else "solid"
                 panel.spreads(pooled, row, zorder=3, **look)
                 sheet.key(f"pooled, {label}", **look)

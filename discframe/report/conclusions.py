@@ -18,9 +18,10 @@ from discframe.report.words import counted, figure, percent, series
 
 def attribution_finding(found: Attribution) -> Finding:
     """The source most worth improving."""
+    largest = found.ranking.drop(INTERACTION).idxmax()
     shares = (f"{name} {share:.0%}" for name, share in found.ranking.items())
     return Finding(
-        f"The largest source of internal discrepancy is {found.ranking.drop(INTERACTION).idxmax()}.",
+        f"The largest source of internal discrepancy is {largest}.",
         f"The mean shares of squared bias plus variance are: {listing(shares)}.",
     )
 
@@ -76,7 +77,7 @@ def choices_finding(found: Choices) -> Finding:
     """The best option."""
     table = found.to_dataset().to_dataframe()
     by = "loss" if "loss" in table else "risk"
-    best = table.loc[table[by].idxmin()]
+    best = table.iloc[int(table[by].argmin())]
     chosen = series(f"{name} = {value:g}" for name, value in found.best().items())
     figures = [f"its expected loss is {figure(best['loss'])}"] if by == "loss" else []
     if "risk" in table:

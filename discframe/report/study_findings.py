@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
 from discframe.core.arrays import divide
 from discframe.core.errors import listing
@@ -18,6 +19,8 @@ from discframe.study.record import Study, commonest_failure
 
 _LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low
 _MOST_LOST = 0.1
+_EVEN = 0.9  # weights that are worth this share of their number go unremarked
+_HELD = 0.01  # a decision that spans this share of its options is as good as fixed
 
 
 def findings(study: Study, summary: Summary | None) -> list[Finding]:
@@ -39,7 +42,7 @@ def _conclusions(study: Study) -> Iterator[Finding]:
     if choices := study.results.get("choices"):
         yield conclusions.choices_finding(choices)
     if study.forecast is not None:
-        yield _forecast(study.forecast, list(choices.options) if choices else [])
+        yield _forecast(study.forecast, choices.options if choices else xr.Dataset())
     for name in ("consistency", "news"):
         if check := study.results.get(name):
             yield conclusions.check_finding(check, news=name == "news")
@@ -47,7 +50,7 @@ def _conclusions(study: Study) -> Iterator[Finding]:
         yield conclusions.posterior_finding(study.posterior)
 
 
-def _forecast(forecast: PooledForecast, decisions: list[str]) -> Finding:
+def _forecast(forecast: PooledForecast, options: xr.Dataset) -> Finding:
     last = forecast.take(np.array([len(forecast.layout) - 1]))
     detail = (
         "That is a mean and an sd for the real system, and the 95% interval is "
@@ -55,11 +58,11 @@ def _forecast(forecast: PooledForecast, decisions: list[str]) -> Finding:
         f"{counted(len(forecast.layout), 'value')} and pools "
         f"{counted(len(forecast.weights), 'input')}"
     )
-    if (worth := round(forecast.effective_inputs)) < len(forecast.weights):
+    if (worth := round(forecast.effective_inputs)) < _EVEN * len(forecast.weights):
         detail += f", whose weights make them worth {worth:,}"
     detail += "."
-    for name in decisions:
-        if (values := forecast.inputs[name].values).min() < values.max():
+    for name, tried in options.items():
+        if np.ptp(values := forecast.inputs[name].values) > _HELD * np.ptp(tried.values):
             detail += f" It is for no one option: {name} is {span(values.min(), values.max())}."
     value = f"{figure(last.means[0, 0])} ± {np.sqrt(last.variances[0, 0]):.2g}"
     return Finding(f"The forecast of {last.layout.labels[0]} is {value}.", detail)

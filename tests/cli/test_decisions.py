@@ -21,7 +21,7 @@ simulator = { kind = "function", function = "model.py:model", vectorised = true,
 """
 DECIDING = """
 perturbations = [
-  { kind = "FixedParameter", name = "gain", distribution = { kind = "norm", loc = 1, scale = 0.1 } },
+  { kind = "FixedParameter", name = "gain", distribution = {kind = "norm", loc = 1, scale = 0.1} },
   { kind = "FixedParameter", name = "offset", distribution = { kind = "norm", scale = 0.02 } },
 ]
 [[pipeline]]
