@@ -134,18 +134,18 @@ print(table.round(3).to_string())
 # rules out the true x, and the forecast is four sds too low. Direct reification keeps the true x,
 # and its interval holds reality, but it is no more accurate: it says how wrong the model may be,
 # not in which direction. Structural reification keeps the true x in a quarter of that region, and
-# halves the sd. Its forecast is the nearest, and is still 2.2 sds too low, since a century of
+# halves the sd. Its forecast is the nearest, and is still two sds too low, since a century of
 # observations says little about a melting that acts late and is near the top of its range.
 #
 # That is one world. Over 26 others, with x and w drawn uniformly, the same code gave this for year
-# 200. An interval here is 1.96 sds either side of the mean.
+# 200. The intervals are the forecasts' own, of 95%.
 #
 # ===========  ============  ======================  =========  ==============
 # discrepancy  keeps true x  interval holds reality  RMSE (Sv)  median sd (Sv)
 # ===========  ============  ======================  =========  ==============
-# none         7             15                      0.63       0.24
-# direct       26            25                      0.73       0.86
-# structural   26            26                      0.42       0.45
+# none         5             17                      0.54       0.25
+# direct       26            26                      0.68       0.89
+# structural   26            25                      0.41       0.45
 # ===========  ============  ======================  =========  ==============
 #
 # The test flatters structural reification, because its richer model is reality itself. In practice
