@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from discframe.core.arrays import Array
 from discframe.core.layout import Layout, Outputs
 from discframe.discrepancy.attribution import attribute
 from discframe.plot import marks
@@ -32,7 +31,7 @@ def attribution(study: Study, *, outputs: Outputs = None) -> Figure:
         experiment_in(study).layout.select(outputs), (_SHARE, _BIAS), unitless=(_SHARE,)
     )
     found = attribute(study, outputs)
-    merit: Array = found.ranking[list(found.sources[:-1])].fillna(0).to_numpy(float)
+    merit = np.asarray(found.ranking[list(found.sources[:-1])].fillna(0), float)
     largest = panels.sheet.best(merit, len(_COLOURS), "sources: the largest")
     colours = dict(zip(largest.tolist(), _COLOURS, strict=False)) | {len(merit): INK}
     for quantity, data in {_SHARE: found.variance_share, _BIAS: found.bias}.items():
