@@ -10,13 +10,17 @@ from .analysis.choice import Choices as Choices
 from .analysis.choice import ControlChoice as ControlChoice
 from .analysis.forecast import Forecast as Forecast
 from .analysis.history_match import HistoryMatch as HistoryMatch
+from .analysis.informed import InformedSubspace as InformedSubspace
+from .analysis.linearisation import LaplacePosterior as LaplacePosterior
+from .analysis.reduction import Reduction as Reduction
 from .analysis.scaling import DiscrepancyScaling as DiscrepancyScaling
 from .analysis.scaling import Response as Response
+from .analysis.summaries import LinearSummaries as LinearSummaries
 from .analysis.validation import Validation as Validation
 from .analysis.validation import validate as validate
 from .core.conflict import Conflict as Conflict
 from .core.consistency import Consistency as Consistency
-from .core.covariance import LowRankCorrelation as LowRankCorrelation
+from .core.correlation import LowRankCorrelation as LowRankCorrelation
 from .core.derived import Derived as Derived
 from .core.derived import DerivedOutput as DerivedOutput
 from .core.derived import Peak as Peak
@@ -34,6 +38,7 @@ from .core.errors import FitError as FitError
 from .core.errors import InputError as InputError
 from .core.errors import SimulatorError as SimulatorError
 from .core.errors import StoreError as StoreError
+from .core.field_parameter import FieldParameter as FieldParameter
 from .core.forecast import PooledForecast as PooledForecast
 from .core.forecast import score_forecast as score_forecast
 from .core.layout import Layout as Layout
@@ -71,6 +76,7 @@ from .discrepancy.perturbations import SpaceVarying as SpaceVarying
 from .discrepancy.perturbations import StateNoise as StateNoise
 from .discrepancy.perturbations import Subgroups as Subgroups
 from .discrepancy.perturbations import TimeVarying as TimeVarying
+from .discrepancy.perturbations import TruncatedModes as TruncatedModes
 from .discrepancy.reified.direct import ReifiedDiscrepancy as ReifiedDiscrepancy
 from .discrepancy.reified.extra import ExtraInput as ExtraInput
 from .discrepancy.reified.intermediate import IntermediateModel as IntermediateModel

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from discframe.core.errors import SimulatorError, instance
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
+from discframe_adapters.plain import for_model, scalar_inputs
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.varying import Varying
 
@@ -27,7 +28,7 @@ class FunctionSimulator(Simulator):
 
     Args:
         function: The model.
-        space: Its inputs.
+        space: Its inputs. A field arrives whole, as an array on its grid (after runs).
         vectorised: Whether it takes arrays (runs,) and returns outputs with runs first. A
             setting arrives as such an array when it is perturbed, and otherwise as its default.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
@@ -56,21 +57,23 @@ class FunctionSimulator(Simulator):
 
     def __attrs_post_init__(self) -> None:
         arguments = Arguments.of(self.function)
-        arguments.check([*self.space, *self.constants], optional=_RANDOMNESS)
-        settings = arguments.constants([*self.space, *_RANDOMNESS]) | dict(self.constants)
-        varying = Varying.of(self.varying, self.space.names, settings, self.coords)
+        arguments.check([*self.space.arguments, *self.constants], optional=_RANDOMNESS)
+        settings = arguments.constants([*self.space.arguments, *_RANDOMNESS]) | dict(self.constants)
+        varying = Varying.of(self.varying, scalar_inputs(self.space), settings, self.coords)
         object.__setattr__(self, "_varying", varying)
-        object.__setattr__(self, "settings", settings | varying.settings)
+        object.__setattr__(self, "settings", settings | varying.settings | self.space.variations)
         object.__setattr__(self, "stochastic", bool(self._randomness))
 
     @cached_property
     def _randomness(self) -> list[str]:
-        taken = Arguments.of(self.function).constants([*self.space, *self.constants])
+        taken = Arguments.of(self.function).constants([*self.space.arguments, *self.constants])
         return [name for name in _RANDOMNESS if name in taken]
 
     def _arguments(self, inputs: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
         runs = len(next(iter(inputs.values()))) if self.vectorised else None
-        values = self._varying.apply({**settings, **inputs}, self.settings, runs)
+        values = self._varying.apply(
+            for_model(self.space, {**settings, **inputs}), self.settings, runs
+        )
         # What is labelled by default stays so when it is perturbed.
         for name, value in values.items():
             default = None if name in self.varying else self.settings.get(name)

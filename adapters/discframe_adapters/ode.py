@@ -18,7 +18,7 @@ from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 from discframe_adapters.integrate import Jump, Solver, require_independent
 from discframe_adapters.parameters import varied
-from discframe_adapters.plain import as_settings, check_names
+from discframe_adapters.plain import as_settings, check_names, scalar_inputs
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.steppers import Rates
 from discframe_adapters.timeline import Timeline, as_times, is_series
@@ -84,10 +84,10 @@ class ODESimulator(Simulator):
         object.__setattr__(self, "_timeline", Timeline(self.times, self.start))
         starts = [value for value in self.initial.values() if isinstance(value, str)]
         for name in starts:
-            if name not in self.space.names:
-                raise InputError(f"In initial, {unknown('input', name, self.space.names)}")
+            if name not in (scalars := scalar_inputs(self.space)):
+                raise InputError(f"In initial, {unknown('input', name, scalars)}")
         check_names(self.space, self.forcing, stochastic=False)
-        inputs = [n for n in self.space if n not in starts or self._arguments.takes(n)]
+        inputs = [n for n in self.space.arguments if n not in starts or self._arguments.takes(n)]
         self._arguments.check([*inputs, *self.forcing])
         states = dict.fromkeys(self.initial, ("time", np.zeros(len(self.times))))
         object.__setattr__(self, "layout", Layout.of(xr.Dataset(states, {"time": self.times})))
@@ -101,7 +101,7 @@ class ODESimulator(Simulator):
     @cached_property
     def _parameters(self) -> list[str]:
         """What ``rates`` is given by name."""
-        inputs = filter(self._arguments.takes, self.space)
+        inputs = filter(self._arguments.takes, self.space.arguments)
         return list(dict.fromkeys([*inputs, *self._arguments.defaults, *self.forcing]))
 
     @cached_property
@@ -109,7 +109,7 @@ class ODESimulator(Simulator):
         return np.linspace(*self._timeline.span, self.intervals + 1)
 
     def _defaults(self) -> dict[str, Any]:
-        constants = self._arguments.constants(self.space.names) | dict(self.forcing)
+        constants = self._arguments.constants(self.space.arguments) | dict(self.forcing)
         # Noise strikes mid-interval, so the variance that has built up is right at each knot.
         quiet = xr.DataArray(
             np.zeros(self.intervals), {"time": (self._knots[1:] + self._knots[:-1]) / 2}
@@ -123,7 +123,7 @@ class ODESimulator(Simulator):
                 f"noise.{state}": quiet,
                 f"noise_power.{state}": 1.0,
             }
-        settings = constants | settings | self._variations(constants)
+        settings = constants | settings | self._variations(constants) | self.space.variations
         for name in self._parameters:
             grid = self.forcing.get(name, settings.get(f"variation.{name}", settings.get(name)))
             if name in self.forcing or is_series(grid):
@@ -132,8 +132,9 @@ class ODESimulator(Simulator):
 
     def _variations(self, constants: Mapping[str, Any]) -> dict[str, xr.DataArray]:
         """Each number can vary in time, unless it has been given another grid."""
-        inputs = [name for name in self._parameters if name not in constants]
-        numbers = [name for name in self._parameters if _is_number(constants.get(name, 0.0))]
+        names = [name for name in self._parameters if name not in self.space.fields]
+        inputs = [name for name in names if name not in constants]
+        numbers = [name for name in names if _is_number(constants.get(name, 0.0))]
         grids = {**dict.fromkeys(numbers, "time"), **self.varying}
         steady = {
             name: each for name, each in constants.items() if not isinstance(each, xr.DataArray)

@@ -31,6 +31,8 @@ def varied(
     default, grid = defaults.get(name), defaults.get(f"variation.{name}")
     if isinstance(default, xr.DataArray):
         return _path(default, given.get(name), clock, smooth=False)
+    if grid is not None and "field" in grid.attrs:
+        return _path(grid, given[name], clock, smooth=True)
     factor, offset = (
         _path(defaults[setting], given[setting], clock, smooth=True) if setting in given else None
         for setting in (f"variation.{name}", f"offset.{name}")

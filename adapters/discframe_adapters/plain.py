@@ -4,15 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from discframe.core.coordinates import as_coords as as_coords
+from discframe.core.coordinates import as_grid
 from discframe.core.errors import InputError
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-
-_STEPS = {"start", "stop", "step"}
 
 
 class RunFailedError(Exception):
@@ -44,38 +43,6 @@ def _setting(name: str, default: Any) -> Any:
     )
 
 
-def as_grid(given: Mapping[str, Any]) -> xr.DataArray:
-    """Zeros over the labels of each dimension.
-
-    Scattered points are one dimension with a table of coordinates: ``{"well": {"x": x, "y": y}}``.
-    """
-    coords = {}
-    for dim, labels in given.items():
-        scattered = isinstance(labels, Mapping) and labels.keys() != _STEPS
-        for name, values in as_coords(labels if scattered else {dim: labels}).items():
-            coords[name] = dim, values
-    sizes = xr.Dataset(coords=coords).sizes
-    return xr.DataArray(np.zeros([sizes[dim] for dim in given]), coords, list(given))
-
-
-def as_coords(given: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """The labels of each dimension, which may be given as a table of start, stop and step."""
-    return {dim: _labels(dim, labels) for dim, labels in given.items()}
-
-
-def _labels(dim: str, labels: Any) -> NDArray[Any]:
-    if isinstance(labels, Mapping) and labels.keys() == _STEPS:
-        start, stop, step = labels["start"], labels["stop"], labels["step"]
-        labels = start + step * np.arange(int((stop - start) / step + 1e-9) + 1 if step else 0)
-    array = np.asarray(labels)
-    if array.ndim != 1 or not array.size:
-        raise InputError(
-            f"In coords, {dim!r} must be a list of labels, or have a start, stop and step."
-        )
-    dates = pd.api.types.infer_dtype(array) in ("date", "datetime")
-    return pd.to_datetime(array).to_numpy() if dates else array
-
-
 def plain(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Python's own numbers, text and lists. Whole draws of an integer setting stay integers."""
     values = {}
@@ -104,7 +71,8 @@ def _listed(labels: NDArray[Any]) -> Any:
 
 def described(simulator: Simulator) -> dict[str, Any]:
     """What a simulator declares, as part of its identity."""
-    return {
+    fields = {name: field.key for name, field in simulator.space.fields.items()}
+    return ({"fields": fields} if fields else {}) | {
         "settings": plain(simulator.settings, simulator.settings),
         "grids": grids(simulator.settings),
         "coords": {dim: list(map(str, np.ravel(each))) for dim, each in simulator.coords.items()},
@@ -112,10 +80,21 @@ def described(simulator: Simulator) -> dict[str, Any]:
     }
 
 
+def for_model(space: ParameterSpace, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Inputs and settings, without the coefficients and variations that went into the fields."""
+    spent = {*space, *space.variations} - {*space.arguments}
+    return {name: value for name, value in values.items() if name not in spent}
+
+
+def scalar_inputs(space: ParameterSpace) -> list[str]:
+    """The inputs that are neither fields nor their coefficients."""
+    return [name for name in space.arguments if name not in space.fields]
+
+
 def check_names(space: ParameterSpace, settings: Mapping[str, Any], *, stochastic: bool) -> None:
     """Refuse a name that would stand for two things."""
     for name in settings:
-        if name in space.names:
+        if name in (*space, *space.fields):
             raise InputError(f"{name!r} is both an input and a setting.")
     if stochastic and "seed" in (*space, *settings):
         raise InputError("A stochastic simulator is given its seed. Rename your own 'seed'.")

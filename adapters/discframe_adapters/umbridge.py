@@ -25,6 +25,7 @@ from discframe_adapters.plain import (
     as_settings,
     check_names,
     described,
+    for_model,
     plain,
 )
 
@@ -45,7 +46,8 @@ class UMBridgeSimulator(Simulator):
     Args:
         url: The server, such as ``http://localhost:4242``.
         model: The model's name there.
-        space: The inputs, which fill the model's input vectors in this order.
+        space: The inputs, which fill the model's input vectors in this order. A field fills
+            one place for each location.
         settings: What perturbations may change, each with its default. They are sent as the
             model's config.
         config: More of the config, which is never perturbed and may be nested.
@@ -75,6 +77,7 @@ class UMBridgeSimulator(Simulator):
         if twice := self.config.keys() & self.settings.keys():
             raise InputError(f"{listing(sorted(twice))} cannot be in both config and settings.")
         check_names(self.space, {**self.config, **self.settings}, stochastic=self.stochastic)
+        object.__setattr__(self, "settings", {**self.settings, **self.space.variations})
         try:
             json.dumps(dict(self.config))
         except TypeError as error:
@@ -93,16 +96,20 @@ class UMBridgeSimulator(Simulator):
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Ask the server for one evaluation."""
-        config = {**self.config, **plain({**self.settings, **settings}, self.settings)}
+        own = for_model(self.space, {**self.settings, **settings})
+        config = {**self.config, **plain(own, self.settings)}
         config |= {"seed": seed} if self.stochastic else {}
         question: dict[str, Any] = {"name": self.model, "config": config}
         sizes = self._ask("InputSizes", "inputSizes", question)
-        if sum(sizes) != len(self.space):
+        numbers = [
+            each for name in self.space.arguments for each in np.ravel(inputs[name]).tolist()
+        ]
+        if sum(sizes) != len(numbers):
             raise InputError(
                 f"The model {self.model!r} takes vectors of the sizes {sizes}, but the space has "
-                f"{len(self.space)} inputs."
+                f"{len(numbers)} inputs."
             )
-        values = iter(plain({name: inputs[name] for name in self.space}, inputs).values())
+        values = iter(numbers)
         question["input"] = [list(islice(values, size)) for size in sizes]
         return self._named(self._ask("Evaluate", "output", question))
 

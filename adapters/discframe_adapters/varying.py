@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from attrs import frozen
 
+from discframe.core.coordinates import as_grid
 from discframe.core.errors import InputError, unknown
-from discframe_adapters.plain import as_grid
 
 
 @frozen(eq=False)

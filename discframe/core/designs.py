@@ -18,6 +18,7 @@ _SEARCH_EFFORT = 2 * 10**9  # sweeps x points² x inputs: about a second
 def latin_hypercube(space: ParameterSpace, count: int, seed: int = 0) -> xr.Dataset:
     """A maximin Latin hypercube: one point in each of ``count`` slices of every input.
 
+    The slices of a field's coefficient are equally probable, and any other input's equally wide.
     Coordinates are swapped between points to raise the least distance between any two. The
     search has a fixed effort, so it shortens for thousands of points and is skipped once
     ``count² x inputs`` passes 2e9.
@@ -26,14 +27,14 @@ def latin_hypercube(space: ParameterSpace, count: int, seed: int = 0) -> xr.Data
     rng = np.random.default_rng(seed)
     unit = qmc.LatinHypercube(len(space), rng=rng).random(count)
     sweeps = min(_MOST_SWEEPS, _SEARCH_EFFORT // (count**2 * len(space))) if count > 3 else 0
-    return space.dataset(space.from_unit(_separate(unit, sweeps, rng)))
+    return space.dataset(space.fill(_separate(unit, sweeps, rng)))
 
 
 def sobol(space: ParameterSpace, count: int, seed: int = 0) -> xr.Dataset:
     """The first ``count`` points of a scrambled Sobol sequence; a power of two balances best."""
     require_count("The size of a design", count)
     unit = qmc.Sobol(len(space), rng=seed).random_base2(int(count - 1).bit_length())
-    return space.dataset(space.from_unit(unit[:count]))
+    return space.dataset(space.fill(unit[:count]))
 
 
 def spread_out(candidates: Array, count: int, existing: Array) -> Index:

@@ -39,6 +39,7 @@ class Simulator(ABC):
         space: The inputs x.
         settings: What perturbations may change, each with its default. The default of a
             setting that is a path or a field is a DataArray, whose coordinates are its grid.
+            To let fields among the inputs be perturbed, include ``space.variations``.
         coords: Labels for the axes of outputs that are returned as plain arrays.
         layout: The outputs, if they are known before any run.
         vectorised: Whether :meth:`simulate` makes many runs in one call.
@@ -65,7 +66,7 @@ class Simulator(ABC):
         setting has a leading axis of runs, and so must each output.
 
         Args:
-            inputs: The value of each input.
+            inputs: The value of each input, and each field as an array under its own name.
             settings: The value of every setting; an unchanged one is the default itself.
             seed: The seed of all randomness in the call.
         """
@@ -76,7 +77,8 @@ class Simulator(ABC):
         By default this is the simulator itself: its attributes and its code, and the functions
         and values that these refer to. Add what they do not show, such as a file's contents.
         """
-        return self
+        fields = {name: field.key for name, field in self.space.fields.items()}
+        return [self, fields] if fields else self
 
     def run(
         self,
@@ -126,7 +128,7 @@ class Simulator(ABC):
         """Refuse changes that this simulator would ignore, or that are not one a run."""
         checked = {name: np.asarray(values) for name, values in settings.items()}
         for name, values in checked.items():
-            if name in self.space.names:
+            if name in (*self.space, *self.space.fields):
                 raise InputError(f"{name!r} is an input of the simulator, not a fixed setting.")
             if name not in self.settings:
                 raise InputError(f"In the simulator, {unknown('setting', name, self.settings)}")
@@ -208,10 +210,18 @@ class Simulator(ABC):
             for name, values in columns.items()
         }
 
+    def _given(self, call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A call's inputs with the perturbed fields, and the settings that are left to apply."""
+        fields, changes = self.space.field_values(call.inputs), dict(call.changes)
+        for name, values in fields.items():
+            factor, offset = changes.pop(f"variation.{name}", 1), changes.pop(f"offset.{name}", 0)
+            fields[name] = values * factor + offset
+        return {**call.inputs, **fields}, {**self.settings, **changes}
+
     def call(self, call: Call) -> Outcome:
         """Make one call of :meth:`simulate`, in whichever process this is."""
         try:
-            result = self.simulate(call.inputs, {**self.settings, **call.changes}, call.seed)
+            result = self.simulate(*self._given(call), call.seed)
         except DiscframeError:
             raise
         except (Exception, SystemExit) as error:

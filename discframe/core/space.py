@@ -9,9 +9,11 @@ import pandas as pd
 import xarray as xr
 from attrs import field, frozen
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, ndtri
 
 from discframe.core.arrays import Array, Mask
-from discframe.core.errors import InputError, listing, one_of
+from discframe.core.errors import InputError, listing, one_of, unknown
+from discframe.core.field_parameter import FieldParameter
 
 Points = Mapping[Any, ArrayLike] | xr.Dataset | pd.DataFrame | Array
 """Inputs by name, or an array (points, inputs) in the order of the space."""
@@ -87,18 +89,65 @@ class Parameter:
         below, within = self.prior.cdf(self._edges)
         return self._allowed(self.prior.ppf(below + probability * (within - below)))
 
+    def fill(self, unit: Array) -> Array:
+        """Map [0, 1] to the range, as designs, regions and volumes weigh it."""
+        return self.from_unit(unit)
+
     def _allowed(self, values: Array) -> Array:
         # Adding zero turns -0.0 into 0.0, so that equal inputs have equal bytes.
         return np.clip(np.rint(values) if self.integer else values, self.lower, self.upper) + 0.0
 
 
-def _parameters(given: Mapping[str, Parameter | tuple[float, float]]) -> dict[str, Parameter]:
+@frozen(kw_only=True)
+class Coefficient(Parameter):
+    """One of a field's standard normal inputs.
+
+    Nearly all of a box of many coefficients is far out in the prior's tails, so designs, regions
+    and volumes follow the prior. Emulators see the coefficient itself, in which z is linear.
+
+    Attributes:
+        of: The field's name.
+        source: The field.
+    """
+
+    lower: float = -4.0
+    upper: float = 4.0
+    of: str
+    source: FieldParameter
+
+    def __attrs_post_init__(self) -> None:
+        if self.prior is not None:
+            raise InputError(f"a coefficient of the field {self.of!r} cannot have another prior.")
+
+    def prior_quantile(self, probability: Array) -> Array:
+        """Quantiles of the standard normal distribution, truncated to the range."""
+        below, within = ndtr(self._edges)
+        return self._allowed(ndtri(below + probability * (within - below)))
+
+    def fill(self, unit: Array) -> Array:
+        """The prior's quantiles."""
+        return self.prior_quantile(unit)
+
+
+def _coefficient_names(name: str, source: FieldParameter) -> list[str]:
+    return [f"{name}_{number + 1}" for number in range(len(source))]
+
+
+def _parameters(
+    given: Mapping[str, Parameter | FieldParameter | tuple[float, float]],
+) -> dict[str, Parameter]:
     if not isinstance(given, Mapping) or not given:
         raise InputError("A ParameterSpace needs a dict of ranges, such as {'rate': (0, 1)}.")
-    parameters = {}
+    parameters: dict[str, Parameter] = {}
     for name, value in given.items():
         if not isinstance(name, str) or name in ("run", "point"):
             raise InputError(f"{name!r} cannot name an input: use text other than run and point.")
+        if isinstance(value, FieldParameter):
+            names = _coefficient_names(name, value)
+            if taken := [each for each in names if each in given]:
+                raise InputError(f"{taken[0]!r} names both an input and a coefficient of {name!r}.")
+            parameters |= dict.fromkeys(names, Coefficient(of=name, source=value))
+            continue
         try:
             parameters[name] = value if isinstance(value, Parameter) else Parameter(*value)
         except InputError as error:
@@ -115,10 +164,65 @@ class ParameterSpace:
     """The box of inputs that a study explores.
 
     Args:
-        parameters: For each input's name, ``(lower, upper)`` or a :class:`Parameter`.
+        parameters: For each input's name, ``(lower, upper)`` or a :class:`Parameter`. A
+            :class:`FieldParameter` is replaced by its coefficients.
     """
 
     parameters: Mapping[str, Parameter] = field(converter=_parameters)
+
+    @cached_property
+    def fields(self) -> dict[str, FieldParameter]:
+        """The fields whose coefficients are all among the inputs, by name."""
+        found = {p.of: p.source for p in self.parameters.values() if isinstance(p, Coefficient)}
+        return {
+            name: source
+            for name, source in found.items()
+            if set(_coefficient_names(name, source)) <= set(self)
+        }
+
+    def coefficients(self, name: str) -> list[str]:
+        """The names of a field's inputs, in the order of its modes."""
+        if name not in self.fields:
+            raise InputError(f"In the space, {unknown('field', name, self.fields)}")
+        return _coefficient_names(name, self.fields[name])
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        """What a model is given: the inputs, with each field in place of its coefficients."""
+        whole = {each: name for name in self.fields for each in self.coefficients(name)}
+        return tuple(dict.fromkeys(whole.get(name, name) for name in self))
+
+    @cached_property
+    def variations(self) -> dict[str, xr.DataArray]:
+        """The settings through which fields are perturbed, at the defaults that change nothing.
+
+        A field is multiplied by ``variation.NAME``, and then ``offset.NAME`` is added. Each has
+        its :class:`FieldParameter` as the attribute ``field``.
+        """
+        return {
+            f"{role}.{name}": (source.grid + neutral).assign_attrs(field=source)
+            for name, source in self.fields.items()
+            for role, neutral in (("variation", 1), ("offset", 0))
+        }
+
+    def field_values(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        """Each field as a plain array, given the inputs of one run or a column for each input."""
+        return {
+            name: source.values(np.stack([inputs[each] for each in self.coefficients(name)], -1))
+            for name, source in self.fields.items()
+        }
+
+    def fields_at(self, points: Points) -> xr.Dataset:
+        """The labelled fields at some points, such as a region's sample, along ``point``."""
+        if not self.fields:
+            raise InputError("The space has no FieldParameter.")
+        columns = self.columns(self.array(points))
+        return xr.Dataset(
+            {
+                name: source.field(np.column_stack([columns[n] for n in self.coefficients(name)]))
+                for name, source in self.fields.items()
+            }
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -181,12 +285,19 @@ class ParameterSpace:
         return xr.Dataset({name: (dim, column) for name, column in self.columns(array).items()})
 
     def to_unit(self, array: Array) -> Array:
-        """Map points (n, inputs) to the unit cube, in which volume and distance are measured."""
+        """Map points (n, inputs) to the unit cube, in which emulators measure distance."""
         return np.column_stack([self[name].to_unit(array[:, i]) for i, name in enumerate(self)])
 
     def from_unit(self, unit: Array) -> Array:
         """The inverse of :meth:`to_unit`."""
         return np.column_stack([self[name].from_unit(unit[:, i]) for i, name in enumerate(self)])
+
+    def fill(self, unit: Array) -> Array:
+        """Map the unit cube to inputs, so that uniform points are a design and measure volume.
+
+        They are even on each input's scale, but a field's coefficients follow their prior.
+        """
+        return np.column_stack([self[name].fill(unit[:, i]) for i, name in enumerate(self)])
 
     def allows(self, array: Array) -> Mask:
         """Whether each row (points, inputs) is within every range, and whole where it must be."""
@@ -205,7 +316,10 @@ class ParameterSpace:
     @property
     def has_priors(self) -> bool:
         """Whether any input has a prior other than the uniform one."""
-        return any(parameter.prior is not None for parameter in self.parameters.values())
+        return any(
+            each.prior is not None or isinstance(each, Coefficient)
+            for each in self.parameters.values()
+        )
 
     def from_quantiles(self, unit: Array) -> Array:
         """Map the unit cube to inputs, so that uniform points become draws from the priors."""

@@ -10,6 +10,7 @@ from discframe.plot.checks import validation
 from discframe.plot.decisions import choices, scaling
 from discframe.plot.depth import implausibility
 from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
+from discframe.plot.fields import field
 from discframe.plot.matrix import correlation
 from discframe.plot.posteriors import posterior
 from discframe.plot.removed import space_removed
@@ -30,6 +31,7 @@ __all__ = [
     "detached",
     "discrepancy_by_input",
     "discrepancy_sources",
+    "field",
     "forecast",
     "forecast_pairs",
     "implausibility",

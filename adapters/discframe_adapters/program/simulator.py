@@ -23,8 +23,10 @@ from discframe_adapters.plain import (
     as_settings,
     check_names,
     described,
+    for_model,
     grids,
     plain,
+    scalar_inputs,
 )
 from discframe_adapters.program.attempts import FULL, Attempt, tidy
 from discframe_adapters.program.command import Command
@@ -47,7 +49,7 @@ class SubprocessSimulator(Simulator):
 
     Args:
         command: The program and its arguments, which are templates. No shell is used.
-        space: The inputs.
+        space: The inputs. A field reaches the files whole, as an array on its grid.
         settings: What perturbations may change, each with its default: a number, text, an
             array, or a path, as a DataArray or ``{"time": [...], "values": [...]}``.
         varying: The grid of each input or setting that may vary over time, space or groups, such
@@ -111,18 +113,22 @@ class SubprocessSimulator(Simulator):
         base, token = Path(self.base).absolute(), uuid4().hex
         root = Path(gettempdir(), f"discframe-{token}") if self.folder is None else self.folder
         object.__setattr__(self, "_root", base / root)
-        varying = Varying.of(self.varying, self.space.names, self.settings, self.coords)
+        varying = Varying.of(self.varying, scalar_inputs(self.space), self.settings, self.coords)
         object.__setattr__(self, "_varying", varying)
         object.__setattr__(self, "_recipe", self._prepare(base))
-        object.__setattr__(self, "settings", {**self.settings, **varying.settings})
+        object.__setattr__(
+            self, "settings", {**self.settings, **varying.settings, **self.space.variations}
+        )
         middle = {
             name: (int if self.space[name].integer else float)(
                 self.space[name].from_unit(np.array(0.5))
             )
             for name in self.space
         }
-        example = self._values(middle, self.settings, 1)
-        self._recipe.check(example, [n for n in (*self.space, *self.settings) if n in example])
+        example = self._values(middle | self.space.field_values(middle), self.settings, 1)
+        self._recipe.check(
+            example, [n for n in (*self.space.arguments, *self.settings) if n in example]
+        )
         # There is no telling whether a parser is the same as in an earlier process.
         reading = digest([self._description(), self.version, self.parser and token])
         record = self._root / f".sizes-{reading}.json"
@@ -158,7 +164,10 @@ class SubprocessSimulator(Simulator):
             dict(links),
             self.stdin and inside(self.stdin),
             {name: Template(f"${name}", str(text)) for name, text in self.environment.items()},
-            grids({**self.settings, **self._varying.grids}),
+            grids(
+                {**self.settings, **self._varying.grids}
+                | {name: each.grid for name, each in self.space.fields.items()}
+            ),
             [path for _, path in sorted([*templates, *namelists])],
         )
 
@@ -173,7 +182,9 @@ class SubprocessSimulator(Simulator):
     def _values(
         self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int
     ) -> dict[str, Any]:
-        applied = self._varying.apply({**inputs, **self.settings, **settings}, self.settings)
+        applied = self._varying.apply(
+            for_model(self.space, {**inputs, **self.settings, **settings}), self.settings
+        )
         values = plain(applied, {**inputs, **self.settings})
         return values | ({"seed": int(seed)} if self.stochastic else {})
 

@@ -14,6 +14,7 @@ from discframe.discrepancy.perturbations.dynamics import (
 )
 from discframe.discrepancy.perturbations.fixed import Alternatives, FixedParameter
 from discframe.discrepancy.perturbations.subgroups import Subgroups
+from discframe.discrepancy.perturbations.truncated import TruncatedModes
 from discframe.discrepancy.perturbations.varying import SpaceVarying, TimeVarying
 
 __all__ = [
@@ -30,5 +31,6 @@ __all__ = [
     "StateNoise",
     "Subgroups",
     "TimeVarying",
+    "TruncatedModes",
     "as_perturbations",
 ]
