@@ -4,7 +4,7 @@ Brine crosses a square vertical section from left to right, under a cap of carbo
 keeps its top saturated. With the permeability K, the head h and the concentration C, the steady
 state is::
 
-    ∇·u = 0,    u = -κ K ∇h,    u·∇C = D ∇²C - γ C
+    ∇·u = 0,    u = -κ K ∇h,    u·∇C = D ∇²C - r C
 
 The flow is driven by a fall in head. Unlike in the talk, dissolving does not make the brine
 denser, so there is no convection. The constants are plausible, and describe no real site.
@@ -58,7 +58,7 @@ def transport(discharge: Faces, dispersion: float, decay: float) -> tuple[Array,
     Args:
         discharge: As from :func:`flow`.
         dispersion: D, in m²/yr.
-        decay: γ, in 1/yr.
+        decay: r, in 1/yr.
     """
     shape = len(discharge.right), discharge.up.shape[1]
     conductance = _conductances(np.full(shape, dispersion))
@@ -71,7 +71,7 @@ def transport(discharge: Faces, dispersion: float, decay: float) -> tuple[Array,
 
 
 def aquifer(
-    permeability: Array, head: float = 0.2, dispersion: float = 3.0, decay: float = 0.001
+    permeability: Array, head: float = 0.1, dispersion: float = 3.0, decay: float = 0.001
 ) -> xr.Dataset:
     """The stream function and concentration in each cell, and the carbon that the top takes up.
 
@@ -79,7 +79,7 @@ def aquifer(
         permeability: (z, x), in darcy.
         head: Its fall across the section, in m.
         dispersion: D, in m²/yr.
-        decay: The rate γ at which dissolved carbon reacts with the rock, in 1/yr.
+        decay: The rate r at which dissolved carbon reacts with the rock, in 1/yr.
     """
     discharge = flow(permeability, head)
     concentration, carbon = transport(discharge, dispersion, decay)

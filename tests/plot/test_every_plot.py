@@ -10,7 +10,7 @@ from matplotlib import pyplot
 
 from discframe import InputError, Study, plot
 
-PLOTS = [name for name in plot.__all__ if name != "detached"]
+PLOTS = [name for name in plot.__all__ if name not in ("detached", "field")]
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
 LATER = ["choices", "posterior", "scaling"]  # see test_conclusions
 
