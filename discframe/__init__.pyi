@@ -89,6 +89,8 @@ from .emulators.correlation import Matern as Matern
 from .emulators.correlation import SquaredExponential as SquaredExponential
 from .emulators.diagnostics import Diagnostics as Diagnostics
 from .emulators.diagnostics import diagnose as diagnose
+from .emulators.field.emulator import FieldEmulator as FieldEmulator
+from .emulators.field.emulator import FittedField as FittedField
 from .emulators.gpy import GPyEmulator as GPyEmulator
 from .emulators.sensitivity import Sensitivity as Sensitivity
 from .emulators.sensitivity import main_effects as main_effects
