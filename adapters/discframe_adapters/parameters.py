@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.interpolate import CubicSpline
 
 from discframe.core.arrays import Array, Index
+from discframe.core.field_parameter import FieldParameter
 
 Path = Callable[[Index], Callable[[Array], Array]]
 """Given some runs, a function from the time of each to a value (..., runs)."""
@@ -31,7 +32,7 @@ def varied(
     default, grid = defaults.get(name), defaults.get(f"variation.{name}")
     if isinstance(default, xr.DataArray):
         return _path(default, given.get(name), clock, smooth=False)
-    if grid is not None and "field" in grid.attrs:
+    if grid is not None and isinstance(grid.attrs.get("field"), FieldParameter):
         return _path(grid, given[name], clock, smooth=True)
     factor, offset = (
         _path(defaults[setting], given[setting], clock, smooth=True) if setting in given else None

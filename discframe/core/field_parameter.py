@@ -81,11 +81,13 @@ class FieldParameter:
 
     @cached_property
     def key(self) -> str:
-        """A digest of what defines the field. Nothing in it depends on a machine's rounding."""
-        given = [self._spectrum.positions, self._spectrum.sd, self._mean, self._weights, self._turn]
+        """A digest of what defines the field, rather than of modes that each machine rounds."""
+        lags = self._spectrum.positions - self._spectrum.positions[0]
+        given = [lags, self._spectrum.sd, self._mean, self._weights, self._turn]
         digest = blake2b(digest_size=16)
         digest.update(repr([self.grid.dims, self.grid.shape, bool(self.log)]).encode())
         for each in (*given, list(self.lengths.values()), self.smoothness):
+            # Single precision, as a mean given as np.log(...) may differ in its last bits too.
             digest.update(np.asarray(each, "<f4").tobytes())
         return digest.hexdigest()
 

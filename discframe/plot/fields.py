@@ -69,7 +69,7 @@ def field(
     sheet.colour_bar(key, plain(name, 60), grid[-1, :])
     if len(shown) < sum(values.size for _, values in maps):
         sheet.note("Grey cells have no value.")
-    return sheet.finish(side * columns, rows * (0.85 * height + 0.65) + 0.7)
+    return sheet.finish(side * columns, rows * (0.9 * height + 0.7) + 0.8)
 
 
 def _maps(title: str, values: xr.DataArray) -> list[tuple[str, xr.DataArray]]:
