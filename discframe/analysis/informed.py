@@ -144,8 +144,8 @@ class InformedSubspace:
     def describe(self) -> str:
         """A sentence on how much the directions in use hold."""
         return (
-            f"The observations inform {self.rank} directions among {len(self.laplace.space)} "
-            f"inputs, which hold all but {self.information_lost:.2g} of {self.information:.3g} nats."
+            f"{self.rank} informed directions among {len(self.laplace.space)} inputs hold all "
+            f"but {self.information_lost:.2g} of the observations' {self.information:.3g} nats."
         )
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Real
 
 import numpy as np
 import xarray as xr
@@ -28,6 +28,13 @@ from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 
 _SETTLED = 0.3  # posterior sds from the mode
+
+
+def _points(points: int | Points) -> int | Points:
+    if not isinstance(points, Real | np.number):
+        return points
+    require_count("points", points, 0, 10_000)
+    return int(points)
 
 
 @frozen(eq=False)
@@ -62,7 +69,7 @@ class Reduction(Analysis):
         default=None, validator=instance(Discrepancy, optional=True)
     )
     iterations: int = field(default=20, kw_only=True, validator=count(0, 1000))
-    points: int | Points = field(default=0, kw_only=True)
+    points: int | Points = field(default=0, kw_only=True, converter=_points)
     rank: int | None = field(default=None, kw_only=True, validator=count())
     tolerance: float = field(default=0.1, kw_only=True, validator=positive)
     jacobian: Callable[..., xr.Dataset] | None = field(default=None, kw_only=True)
@@ -72,8 +79,6 @@ class Reduction(Analysis):
     step: float = field(default=1e-3, kw_only=True, validator=positive)
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.points, Integral | float):
-            require_count("points", self.points, 0, 10_000)
         if self.jacobian is not None and (self.emulator or not callable(self.jacobian)):
             raise InputError("jacobian must be a function, and cannot be given with an emulator.")
         if self.step > 1:
@@ -87,7 +92,7 @@ class Reduction(Analysis):
         space = study.space
         if whole := [n for n in space if space[n].integer and space[n].lower < space[n].upper]:
             raise InputError(f"A reduction needs slopes, which integers lack: {listing(whole)}.")
-        if not isinstance(self.points, Integral) and not space.contains(self.points).all():
+        if not isinstance(self.points, int) and not space.contains(self.points).all():
             raise InputError("Some of the reduction's points are outside the ranges.")
         most = min(len(space), len(study.observations.measurements()) * (1 + self._extra(study)))
         if self.rank is not None and self.rank > most:
@@ -103,7 +108,7 @@ class Reduction(Analysis):
 
     def _extra(self, study: Study) -> int:
         points = self.points
-        return int(points) if isinstance(points, Integral) else len(study.space.array(points))
+        return points if isinstance(points, int) else len(study.space.array(points))
 
     def planned_runs(self, study: Study) -> int:
         """A run for each input at each linearisation, and a few for each step between them."""
@@ -158,8 +163,8 @@ class Reduction(Analysis):
         return here, laplace, distance
 
     def _others(self, study: Study, laplace: LaplacePosterior) -> Array:
-        if not isinstance(self.points, Integral):
+        if not isinstance(self.points, int):
             return scores_of(study.space, study.space.array(self.points))
         if not self.points:
             return np.empty((0, len(study.space)))
-        return laplace.scores(int(self.points), study.seed).clip(-MOST_SCORE, MOST_SCORE)
+        return laplace.scores(self.points, study.seed).clip(-MOST_SCORE, MOST_SCORE)

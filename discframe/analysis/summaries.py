@@ -43,7 +43,7 @@ class LinearSummaries(DerivedOutput):
         """The outputs that have weights, and W (components, outputs)."""
         layout = Layout.of(self.weights.isel({COMPONENT: 0}, drop=True))
         matrix = layout.flatten(self.weights, COMPONENT)
-        used = ~np.isnan(matrix).all(axis=0)
+        used = np.flatnonzero(~np.isnan(matrix).all(axis=0))
         return layout.take(used), np.nan_to_num(matrix[:, used])
 
     def labelled(self, values: Array, *dims: str) -> xr.Dataset:

@@ -62,7 +62,8 @@ def _sweep(crossing: Array, source: tuple[int, int]) -> Array:
 def _diagonals(rows: int, columns: int) -> Iterator[slice]:
     """The four sweeps, from corner to corner. No two nodes of a diagonal are neighbours."""
     width = columns + 2
-    rising, falling = [], []
+    rising: list[slice] = []
+    falling: list[slice] = []
     for total in range(rows + columns - 1):
         row, column = max(total - columns + 1, 0), min(total, columns - 1)
         count, left = min(rows - row, column + 1), (row + 1) * width + 1

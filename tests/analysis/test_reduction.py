@@ -10,6 +10,8 @@ from discframe import (
     Calibration,
     DiscrepancyAssessment,
     ExternalDiscrepancy,
+    FieldEmulator,
+    FieldParameter,
     FixedParameter,
     Forecast,
     HistoryMatch,
@@ -21,6 +23,7 @@ from discframe import (
     Reduction,
     SimulatorError,
     Study,
+    TruncatedModes,
     latin_hypercube,
 )
 from discframe.testing import check_analysis
@@ -256,6 +259,55 @@ def test_an_assessed_discrepancy_reaches_the_summaries():
         for outputs in ({"y": {"time": TIME[:SEEN]}}, "informed")
     )
     assert part == pytest.approx(weights @ whole @ weights.T, abs=1e-6)
+
+
+def test_a_field_emulator_on_the_basis_predicts_and_matches():
+    problem = Linear(2)
+    emulator = FieldEmulator(basis=reduced(problem.study()).basis)
+    runs = problem.simulator.run(latin_hypercube(problem.space, 20))
+    mode = problem.mean + problem.sd * problem.posterior()[0]
+    predicted = emulator.fit(runs).predict(mode[None]).means[0]
+    assert predicted == pytest.approx(problem.matrix @ mode, abs=1e-3)
+    study = Study(None, problem.observed, runs=runs)
+    region = HistoryMatch(COMMON, emulator=emulator).run(study).region
+    assert region.contains([mode, mode + 5 * problem.sd]).tolist() == [True, False]
+
+
+def test_emulated_summaries_match_with_no_simulator():
+    problem = Linear(2)
+    runs = problem.simulator.run(latin_hypercube(problem.space, 20))
+    study = Study(None, problem.observed, runs=runs, discrepancy=COMMON)
+    region = HistoryMatch().run(reduced(study).summarise(study)).region
+    mode = problem.mean + problem.sd * problem.posterior()[0]
+    assert region.contains([mode, mode + 5 * problem.sd]).tolist() == [True, False]
+
+
+def test_a_field_keeps_what_is_informed_and_its_remainder_changes_no_reading(tmp_path):
+    def sensing(field):
+        space = ParameterSpace({"bias": Parameter(-9, 9, prior=stats.norm()), "source": field})
+        return FunctionSimulator(
+            lambda bias, source: {"y": source[:, [1, 6]] + bias[:, None], "far": source[:, -1]},
+            space,
+            vectorised=True,
+            coords={"sensor": [1, 6]},
+        )
+
+    whole = FieldParameter({"x": np.arange(12.0)}, {"x": 3}, smoothness=0.5, rank=12)
+    observed = Observations({"y": xr.DataArray([0.5, -0.2], {"sensor": [1, 6]})}, 0.1)
+    field = reduced(Study(sensing(whole), observed)).field("source")
+    assert len(field) == 2
+    study = Study(sensing(field), observed, folder=tmp_path)
+    changes = TruncatedModes("source").sample(study.simulator, 50)
+    spread = study.run(np.zeros((50, 3)), changes).outputs.std("run")
+    assert spread["y"].max() < 1e-5
+    assert spread["far"] > 0.7
+
+    Reduction().run(study)
+    found = Study.open(tmp_path).results["reduction"]
+    prior = np.exp(-abs(np.subtract.outer(np.arange(12), [1, 6])) / 3)
+    kriged = prior @ np.linalg.solve(prior[[1, 6]] + 1 + 0.01 * np.eye(2), [0.5, -0.2])
+    assert field.values(found.laplace.centre[1:]) == pytest.approx(kriged, abs=1e-3)
+    assert len(found.at_rank(1).field("source")) == 1
 
 
 def test_it_conforms():
