@@ -20,6 +20,7 @@ REQUIREMENTS = {
     "scikit-learn": ("scikit-learn==1.9.1", *_SHARED),
     "GPy": ("GPy==1.16.1", "matplotlib", *_SHARED),
     "GPyTorch": ("gpytorch==1.15.2", "torch==2.13.0", *_SHARED),
+    "emukit": ("emukit==0.5.1", "GPy==1.16.1", "matplotlib", *_SHARED),
 }
 # What hmer 1.6.2 gave on each case with its default settings, for where it cannot be run.
 HMER_ACCURACY = {
@@ -46,11 +47,12 @@ def interpreter(peer):
     return python
 
 
-def run(peer, task):
-    """A Python peer's answer to a task."""
+def run(peer, task, script=None):
+    """A Python peer's answer to a task, or to another kind of task by a ``script`` of its own."""
     with TemporaryDirectory() as folder:
         np.savez(file := Path(folder) / "task.npz", **task)
-        _call(interpreter(peer), _FOLDER / "python_peers.py", peer, file)
+        command = (_FOLDER / script,) if script else (_FOLDER / "python_peers.py", peer)
+        _call(interpreter(peer), *command, file)
         with np.load(file) as answer:
             return dict(answer)
 

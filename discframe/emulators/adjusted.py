@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 
 from discframe.core.arrays import Array, Index, chunks
 from discframe.emulators.correlation import CorrelationFunction, lifted, partners
+from discframe.emulators.group import Group
 from discframe.emulators.regression import Term, evaluate
 
 _CACHED_VALUES = 2**15  # correlations at a time, so that they stay in the processor's cache
@@ -31,6 +32,7 @@ class Beliefs:
         nugget: The variance of its uncorrelated part, relative to ``variance``.
         coefficient_mean: E a; None if a is wholly unknown.
         coefficient_root: Any R with R R' = Var a.
+        group: Symmetries of f, over which g and corr are averaged.
     """
 
     terms: tuple[Term, ...]
@@ -40,6 +42,19 @@ class Beliefs:
     nugget: float
     coefficient_mean: Array | None = None
     coefficient_root: Array | None = None
+    group: Group | None = None
+
+    def between(self, points: Array, others: Array) -> Array:
+        """The correlations (points, others), for inputs already divided by their lengths."""
+        if self.group is None:
+            return self.correlation.between(points, others)
+        return self.group.between(self.correlation, points, others)
+
+    def own(self, points: Array) -> Array:
+        """The diagonal of :meth:`between`, which only a group takes below one."""
+        if self.group is None:
+            return np.ones(len(points))
+        return self.group.own(self.correlation, points)
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -89,9 +104,9 @@ class Adjusted:
         columns = lifted(self._scale(points))
         self._partners = partners(columns)
         matrix = self._correlate(columns)
-        np.fill_diagonal(matrix, 1 + beliefs.nugget + noise / beliefs.variance)
+        np.fill_diagonal(matrix, self._own(points) + beliefs.nugget + noise / beliefs.variance)
         self._whiten = inverse_root(matrix)
-        basis, white = self._whiten @ evaluate(beliefs.terms, points), self._whiten @ values
+        basis, white = self._whiten @ self._basis(points), self._whiten @ values
         # a = mean + root b, where b has precision I beforehand, or 0 if nothing is known.
         count = len(beliefs.terms)
         mean = np.zeros(count) if beliefs.coefficient_mean is None else beliefs.coefficient_mean
@@ -122,7 +137,16 @@ class Adjusted:
         scaled *= self.beliefs.inverse_lengths[self._active, None]
         return scaled.T
 
+    def _basis(self, points: Array) -> Array:
+        return evaluate(self.beliefs.terms, points, self.beliefs.group)
+
+    def _own(self, points: Array) -> Array:
+        # Without a group only their number matters, and scaling them would take time.
+        return self.beliefs.own(points if self.beliefs.group is None else self._scale(points))
+
     def _correlate(self, columns: Array) -> Array:
+        if self.beliefs.group is not None:
+            return self.beliefs.between(columns[2:].T, self._scale(self._points)).T.copy()
         squared = self._partners @ columns
         return self.beliefs.correlation(np.abs(squared, out=squared))
 
@@ -146,7 +170,9 @@ class Adjusted:
             block = self._correlate(columns[:, part])
             if at.size:
                 here = (at >= part.start) & (at < part.stop)
-                block[runs[here], at[here] - part.start] = 1 + self._nugget
+                block[runs[here], at[here] - part.start] = (
+                    self._own(points[at[here]]) + self._nugget
+                )
             yield part, block
 
     def predict(self, points: Array, bound: bool = False) -> tuple[Array, Array]:
@@ -167,8 +193,8 @@ class Adjusted:
         runs = len(self._points)
         used = min(max(runs // 4, _LEAST_BOUNDING_RUNS), runs) if bound else runs
         whiten = np.asfortranarray(self._whiten[:used, :used])
-        linear = self._from_terms.T @ evaluate(self.beliefs.terms, points).T
-        left = np.full(len(points), 1 + self._nugget)
+        linear = self._from_terms.T @ self._basis(points).T
+        left = self._own(points) + self._nugget
         for part, block in self._correlations(points, max(_CACHED_VALUES // runs, 128)):
             linear[:, part] += self._from_runs.T @ block
             white = blas.dtrmm(
@@ -185,10 +211,9 @@ class Adjusted:
             ((_, block),) = self._correlations(each, len(each))
             white.append(self._whiten @ block)
             loadings.append(
-                evaluate(self.beliefs.terms, each) @ self.coefficient_root
-                + block.T @ self._from_runs[:, 1:]
+                self._basis(each) @ self.coefficient_root + block.T @ self._from_runs[:, 1:]
             )
-        prior = self.beliefs.correlation.between(self._scale(points), self._scale(others))
+        prior = self.beliefs.between(self._scale(points), self._scale(others))
         prior += self._nugget * (points[:, None] == others).all(axis=2)
         return np.asarray(
             self.beliefs.variance * (prior - white[0].T @ white[1]) + loadings[0] @ loadings[1].T

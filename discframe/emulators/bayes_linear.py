@@ -8,7 +8,7 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide, group_rows
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, one_of, positive, unknown
 from discframe.core.surface import Surface, Training
@@ -18,6 +18,7 @@ from discframe.emulators.correlation import CorrelationFunction, SquaredExponent
 from discframe.emulators.estimation import Estimate, Transform, estimate
 from discframe.emulators.exact import LEAST_RUNS as LEAST_RUNS
 from discframe.emulators.exact import exact_surface
+from discframe.emulators.group import Group
 from discframe.emulators.regression import Term, parse, polynomial
 from discframe.emulators.surface import BayesLinearSurface, Box
 from discframe.emulators.warp import Linear, ShiftedLog, Warp
@@ -128,8 +129,8 @@ class BayesLinearEmulator(Emulator):
         if not isinstance(given, CorrelationFunction) and given != "auto":
             raise InputError(f"correlation must be auto or a CorrelationFunction, not {given!r}.")
 
-    def fit_output(self, training: Training) -> Surface:
-        """Fit one output."""
+    def fit_output(self, training: Training, group: Group | None = None) -> Surface:
+        """Fit one output. An estimated emulator's terms and kernel are averaged over ``group``."""
         if len(training.values) > MOST_RUNS:
             raise InputError(
                 f"An emulator takes at most {MOST_RUNS:,} runs, not {len(training.values):,}."
@@ -139,7 +140,7 @@ class BayesLinearEmulator(Emulator):
         prior = self.prior.get(training.output) if isinstance(self.prior, Mapping) else self.prior
         if prior is not None:
             return self._specified(training, prior)
-        return exact_surface(training) or self._estimated(training)
+        return exact_surface(training) or self._estimated(training, group)
 
     def _terms(self, training: Training) -> tuple[Term, ...] | None:
         if not isinstance(self.terms, str):
@@ -162,9 +163,9 @@ class BayesLinearEmulator(Emulator):
         validation = warp.moments(*adjusted.leave_one_out())
         return BayesLinearSurface(training, adjusted, box, warp, Inflation(), validation)
 
-    def _estimated(self, whole: Training) -> Surface:
-        training, stand_in = _without_repeats(whole)
-        box = Box.around(training.inputs)
+    def _estimated(self, whole: Training, group: Group | None) -> Surface:
+        training, stand_in = without_repeats(whole)
+        box = Box.around(training.inputs, group)
         found = estimate(
             box(training.inputs),
             training.values,
@@ -172,6 +173,7 @@ class BayesLinearEmulator(Emulator):
             self._terms(training),
             None if self.correlation == "auto" else self.correlation,
             self.transform,
+            group,
         )
         adjusted = found.adjusted(training.repeatable)
         if self.calibrate:
@@ -182,7 +184,7 @@ class BayesLinearEmulator(Emulator):
         return BayesLinearSurface(whole, adjusted, box, found.warp, inflation, validation)
 
 
-def _without_repeats(training: Training) -> tuple[Training, Index]:
+def without_repeats(training: Training) -> tuple[Training, Index]:
     """The runs that say something new, and which of them stands for each run.
 
     A repeat would pass for a perfect prediction, in the likelihood and in cross-validation.

@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 from discframe.core.arrays import Array, Mask
 from discframe.emulators.adjusted import Adjusted, Beliefs
 from discframe.emulators.correlation import CorrelationFunction, Matern
+from discframe.emulators.group import Group
 from discframe.emulators.likelihood import NUGGET, SHIFT, VARIANCE, WEIGHTS, Fit, Problem, improve
 from discframe.emulators.regression import Term, evaluate, independent, polynomial
 from discframe.emulators.warp import Linear, ShiftedLog, Warp
@@ -61,22 +62,27 @@ class Estimate:
 
     def refitted(self, problem: Problem, steps: int = _MOST_STEPS) -> "Estimate":
         """The best fit to a changed problem, starting from the present estimates."""
-        return evolve(self, fit=improve(_feasible(problem, self.fit.estimates), steps))
+        return evolve(self, fit=improve(feasible(problem, self.fit.estimates), steps))
 
     def adjusted(self, repeatable: bool) -> Adjusted:
         """The emulator of the warped output."""
         fit, problem, sizes = self.fit, self.fit.problem, np.exp(self.fit.estimates)
         variance = sizes[VARIANCE] / fit.factor**2
         beliefs = Beliefs(
-            self.terms, problem.correlation, np.sqrt(fit.weights), variance, sizes[NUGGET]
+            self.terms,
+            problem.correlation,
+            np.sqrt(fit.weights),
+            variance,
+            sizes[NUGGET],
+            group=problem.group,
         )
         return Adjusted(beliefs, problem.points, self.emulated, problem.noise, repeatable)
 
     def without(self, held_out: Mask) -> "Estimate":
         """The same form with its estimates found again, as if some runs had not been made."""
         problem = self.fit.problem.take(~held_out)
-        terms = independent(self.terms, problem.points, len(problem.values) - 1)
-        problem = evolve(problem, basis=evaluate(terms, problem.points))
+        terms = independent(self.terms, problem.points, len(problem.values) - 1, problem.group)
+        problem = evolve(problem, basis=evaluate(terms, problem.points, problem.group))
         return evolve(self, terms=terms).refitted(problem, _FOLD_STEPS)
 
 
@@ -87,6 +93,7 @@ def estimate(
     terms: tuple[Term, ...] | None,
     correlation: CorrelationFunction | None,
     transform: Transform,
+    group: Group | None = None,
 ) -> Estimate:
     """Fit length scales, nugget and variance, and any of the terms and the warp that are open.
 
@@ -97,6 +104,7 @@ def estimate(
         terms: The regression functions; None to choose them.
         correlation: The shape of the residual's correlation; None to choose it.
         transform: ``"auto"`` warps the output if the likelihood clearly prefers it.
+        group: Symmetries of the output, which act on ``points``.
     """
     runs, inputs = points.shape
     standardise: Warp
@@ -106,11 +114,12 @@ def estimate(
     else:
         standardise = Linear(values.min(), np.ptp(values) or np.sqrt(noise.max()))
         standardised = standardise.forward(values), noise / standardise.unit**2
-    chosen = independent(terms or ((),), points, runs - 2)
-    problem = Problem(points, *standardised, evaluate(chosen, points), correlation or Matern(2.5))
+    chosen = independent(terms or ((),), points, runs - 2, group)
+    basis = evaluate(chosen, points, group)
+    problem = Problem(points, *standardised, basis, correlation or Matern(2.5), group=group)
     variance = problem.values.var() + 0.01 * problem.noise.mean()
     start = np.log([variance, 1e-3, 1.0, *np.full(inputs, 0.3 / inputs)])
-    found = plain = Estimate(improve(_feasible(problem, start), 2), chosen, standardise)
+    found = plain = Estimate(improve(feasible(problem, start), 2), chosen, standardise)
     may_warp = transform == "auto" and runs >= _LEAST_RUNS_TO_WARP
     if may_warp and not problem.noisy:
         found = _with_best_warp(found, values)
@@ -128,7 +137,7 @@ def estimate(
         if 2 * (found.fit.loss - smoother.fit.loss) > _SMOOTH_EVIDENCE:
             found = smoother
     # Noise can hide an input that matters, and the variance must still allow for it.
-    return found if problem.noisy else _without_idle_inputs(found)
+    return found if problem.noisy or group is not None else _without_idle_inputs(found)
 
 
 def _misleads(warped: Estimate, plain: Estimate, values: Array) -> bool:
@@ -165,7 +174,7 @@ def _without_idle_inputs(found: Estimate) -> Estimate:
     return found
 
 
-def _feasible(problem: Problem, estimates: Array) -> Fit:
+def feasible(problem: Problem, estimates: Array) -> Fit:
     """The fit at ``estimates``, with the nugget raised as far as factorising needs."""
     estimates = estimates.copy()
     while not np.isfinite((fit := Fit(problem, estimates)).loss):
@@ -230,15 +239,15 @@ def _linearised(
     start = found.fit.estimates.copy()
     start[VARIANCE] += np.log((warped.var() + 1e-30) / (found.fit.problem.values.var() + 1e-30))
     problem = evolve(found.fit.problem, values=warped, noise=warped_noise)
-    return Estimate(improve(_feasible(problem, start), _MOST_STEPS), found.terms, warp), at
+    return Estimate(improve(feasible(problem, start), _MOST_STEPS), found.terms, warp), at
 
 
 def _with_more_terms(found: Estimate) -> Estimate:
     """Add linear and quadratic terms by forward selection, allowing for the correlation."""
-    fit, points = found.fit, found.fit.problem.points
+    fit, points, group = found.fit, found.fit.problem.points, found.fit.problem.group
     runs, inputs = points.shape
     candidates = polynomial(range(inputs), 2)[1:]
-    columns, residual = fit.unexplained(evaluate(candidates, points)), fit.residual.copy()
+    columns, residual = fit.unexplained(evaluate(candidates, points, group)), fit.residual.copy()
     negligible = 1e-10 * (columns**2).sum(axis=0) + 1e-20
     added: list[Term] = []
     while len(added) < runs // 5:
@@ -262,5 +271,5 @@ def _with_more_terms(found: Estimate) -> Estimate:
     if not added:
         return found
     terms = (*found.terms, *added)
-    problem = evolve(fit.problem, basis=evaluate(terms, points))
+    problem = evolve(fit.problem, basis=evaluate(terms, points, group))
     return evolve(found, terms=terms).refitted(problem)

@@ -8,6 +8,7 @@ from scipy.linalg import blas, lapack
 
 from discframe.core.arrays import Array, Mask
 from discframe.emulators.correlation import CorrelationFunction, squared_distances
+from discframe.emulators.group import Group
 
 # The vector that is estimated holds these logarithms, and then that of each 1 / length².
 VARIANCE, NUGGET, SHIFT = 0, 1, 2
@@ -35,6 +36,7 @@ class Problem:
         correlation: The shape of the residual's correlation.
         warped: Whether log(values + shift) is emulated in place of the values.
         active: Which inputs the correlation depends on.
+        group: Symmetries of the output, over which the correlation is averaged.
     """
 
     points: Array
@@ -44,6 +46,7 @@ class Problem:
     correlation: CorrelationFunction
     warped: bool = False
     active: Mask | bool = True
+    group: Group | None = None
 
     @cached_property
     def noisy(self) -> bool:
@@ -117,11 +120,11 @@ class Fit:
         self.problem, self.estimates = problem, estimates.copy()
         self._sizes = sizes = np.exp(estimates)
         self.weights = sizes[WEIGHTS] * problem.active
-        scaled = problem.points * np.sqrt(self.weights)
-        correlation, self._slope = problem.correlation.with_slope(squared_distances(scaled, scaled))
-        matrix = correlation.copy()
+        if problem.group is not None:
+            self.weights = problem.group.ties @ self.weights
+        matrix, own, self._slope = self._correlations()
         self._noise = problem.noise / sizes[VARIANCE]
-        matrix.flat[:: len(matrix) + 1] = 1 + sizes[NUGGET] + self._noise
+        matrix.flat[:: len(matrix) + 1] = own + sizes[NUGGET] + self._noise
         self._root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         self.loss = np.inf
         if failed:
@@ -151,6 +154,15 @@ class Fit:
             + prior
             + 0.5 * (self.freedom * self.estimates[VARIANCE] + self.misfit / sizes[VARIANCE])
         )
+
+    def _correlations(self) -> tuple[Array, Array | float, Array]:
+        """C, its diagonal, and its slope in the squared distance."""
+        problem, scaled = self.problem, self.problem.points * np.sqrt(self.weights)
+        if problem.group is not None:
+            matrix, slopes = problem.group.with_slopes(problem.correlation, scaled)
+            return matrix, matrix.diagonal().copy(), slopes
+        matrix, slope = problem.correlation.with_slope(squared_distances(scaled, scaled))
+        return matrix.copy(), 1.0, slope
 
     def _whiten(self, columns: Array, transposed: bool = False) -> Array:
         return np.asarray(blas.dtrsm(1.0, self._root, columns, lower=True, trans_a=transposed))
@@ -195,28 +207,13 @@ class Fit:
         needed, never an array of runs x runs x inputs.
         """
         problem, sizes = self.problem, self._sizes
-        points, inputs = problem.points, problem.points.shape[1]
         alpha, precision = self._precision()
         diagonal = precision.diagonal().copy()
-        precision *= self._slope.T
-        plain, squares = slice(1, inputs + 1), slice(inputs + 1, None)
-        summed = blas.dsymm(1.0, precision, problem.powers[:, : inputs + 1], lower=True)
-        spread = self._slope @ (problem.powers * alpha[:, None])
-
         traces, moves = np.zeros(len(sizes)), np.zeros((len(alpha), len(sizes)))
         traces[VARIANCE] = self.freedom - diagonal @ self._noise
         moves[:, VARIANCE] = self._target - self._noise * alpha
         traces[NUGGET], moves[:, NUGGET] = sizes[NUGGET] * diagonal.sum(), sizes[NUGGET] * alpha
-        traces[WEIGHTS] = (
-            2
-            * self.weights
-            * ((points * summed[:, plain]).sum(axis=0) - summed[:, 0] @ problem.powers[:, squares])
-        )
-        moves[:, WEIGHTS] = self.weights * (
-            2 * points * spread[:, plain]
-            - problem.powers[:, squares] * spread[:, :1]
-            - spread[:, squares]
-        )
+        traces[WEIGHTS], moves[:, WEIGHTS] = self._weight_derivatives(precision, alpha)
         gradient = 0.5 * (traces - alpha @ moves / sizes[VARIANCE])
         if problem.warped:
             warped, factor = problem.warp(sizes[SHIFT] * np.exp(1e-6))
@@ -227,6 +224,20 @@ class Fit:
             )
         white = self.unexplained(moves)
         return gradient, white.T @ white / (2 * sizes[VARIANCE])
+
+    def _weight_derivatives(self, precision: Array, alpha: Array) -> tuple[Array, Array]:
+        """tr(P D) and D a for each log weight. ``precision`` is overwritten."""
+        points, powers, group = self.problem.points, self.problem.powers, self.problem.group
+        if group is not None:
+            return group.derivatives(points * np.sqrt(self.weights), self._slope, precision, alpha)
+        inputs = points.shape[1]
+        plain, squares = slice(1, inputs + 1), slice(inputs + 1, None)
+        precision *= self._slope.T
+        summed = blas.dsymm(1.0, precision, powers[:, : inputs + 1], lower=True)
+        spread = self._slope @ (powers * alpha[:, None])
+        traces = (points * summed[:, plain]).sum(axis=0) - summed[:, 0] @ powers[:, squares]
+        moves = 2 * points * spread[:, plain] - powers[:, squares] * spread[:, :1]
+        return 2 * self.weights * traces, self.weights * (moves - spread[:, squares])
 
 
 def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:

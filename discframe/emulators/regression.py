@@ -7,6 +7,7 @@ import numpy as np
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, unknown
+from discframe.emulators.group import Group
 
 Term = tuple[int, ...]
 """The inputs that are multiplied: () is the constant, (0,) is x0 and (0, 0) is x0²."""
@@ -35,8 +36,11 @@ def spell(term: Term, names: Sequence[str]) -> str:
     return "*".join(names[factor] for factor in term) or "1"
 
 
-def evaluate(terms: Sequence[Term], points: Array) -> Array:
-    """Each term at each point, (points, terms)."""
+def evaluate(terms: Sequence[Term], points: Array, group: Group | None = None) -> Array:
+    """Each term at each point, (points, terms), averaged over the point's images in ``group``."""
+    if group is not None:
+        mean = sum(evaluate(terms, image) for image in group.images(points)) / len(group)
+        return np.where(np.abs(mean) < 1e-14, 0, mean)  # an odd term cancels, but for rounding
     basis = np.ones((len(terms), len(points)))
     for row, term in zip(basis, terms, strict=True):
         for factor in term:
@@ -44,13 +48,15 @@ def evaluate(terms: Sequence[Term], points: Array) -> Array:
     return basis.T
 
 
-def independent(terms: Sequence[Term], points: Array, most: int) -> tuple[Term, ...]:
+def independent(
+    terms: Sequence[Term], points: Array, most: int, group: Group | None = None
+) -> tuple[Term, ...]:
     """The first ``most`` terms that these points can tell apart from the terms before them."""
     if len(terms) == 1 and not terms[0]:
         return ((),)[:most]
     kept: list[Term] = []
     directions = np.empty((len(terms), len(points)))
-    for term, column in zip(terms, evaluate(terms, points).T, strict=True):
+    for term, column in zip(terms, evaluate(terms, points, group).T, strict=True):
         earlier = directions[: len(kept)]
         residual = column - (earlier @ column) @ earlier
         if len(kept) < most and (square := residual @ residual) > 1e-12 * (column @ column):

@@ -8,6 +8,7 @@ from discframe.core.surface import Surface, Training
 from discframe.emulators.adjusted import Adjusted
 from discframe.emulators.calibration import Inflation
 from discframe.emulators.form import Form
+from discframe.emulators.group import Group
 from discframe.emulators.warp import Warp
 
 _CACHED_VALUES = 2**15  # of the inputs at a time; larger temporaries cost more than the sums do
@@ -21,8 +22,10 @@ class Box:
     reach: Array | float = 0.5
 
     @classmethod
-    def around(cls, inputs: Array) -> "Box":
-        """The least box around some inputs (runs, inputs)."""
+    def around(cls, inputs: Array, group: Group | None = None) -> "Box":
+        """The least box around some inputs (runs, inputs), and their images in ``group``."""
+        if group is not None:
+            inputs = np.concatenate(group.unit_images(inputs))
         reach = np.ptp(inputs, axis=0) / 2
         return cls(inputs.min(axis=0) + reach, np.where(reach > 0, reach, 0.5))
 
