@@ -125,8 +125,9 @@ class DiscrepancyAssessment(Analysis):
             raise InputError(
                 f"An assessment needs perturbations, or runs in study.experiments[{TOGETHER!r}]."
             )
-        if self.inputs is not None and not isinstance(self.inputs, int):
-            study.space.array(self.inputs)
+        chosen = None if isinstance(self.inputs, int) else self.inputs
+        if chosen is not None and not study.space.contains(chosen).all():
+            raise InputError("Some of the assessment's inputs are outside the ranges.")
         if study.observations is not None and study.layout is not None:
             check_discrepancy(self.external, study, study.layout.select(study.observations.layout))
 
@@ -154,6 +155,7 @@ class DiscrepancyAssessment(Analysis):
     def apply(self, study: Study) -> Study:
         """Run the experiments, and give the study its discrepancy."""
         cautious, earlier, plan = study.region, study.experiments, self._plan(study)
+        study = study.without_conclusions()
         if self.perturbations:
             study = self._begin(study, plan)
         study = self._conclude(study, cautious)
@@ -234,7 +236,8 @@ class DiscrepancyAssessment(Analysis):
         """Assess wherever the region has grown, until it stops growing or the budget is spent."""
         covered, to_unit = [cautious], study.space.to_unit
         first = assessed = _assessed(study)
-        most = plan.inputs if self.budget or self._holds_back(study) else np.inf
+        budget = self._budget(study)
+        most = plan.inputs + (budget - plan.runs) // plan.runs_an_input if budget else np.inf
         while self.perturbations and study.region.volume and len(covered) <= _MOST_ROUNDS:
             points = study.region.witnesses[:500]
             outside = points[~np.any([region.contains(points) for region in covered], axis=0)]
@@ -252,13 +255,16 @@ class DiscrepancyAssessment(Analysis):
         regained = (
             1 - cautious.contains(study.region.witnesses).mean() if study.region.volume else 0
         )
-        return study.noting(
+        finding = (
             f"Wave {listing(bold)} assumed less discrepancy than was found, and was judged again. "
-            f"The region is now {100 * study.region.volume:.3g}% of the space, of which "
-            f"{regained:.0%} had been ruled out; {len(assessed) - len(first)} more inputs were "
-            "assessed there.",
-            rejudged=bold,
+            f"The region is now {100 * study.region.volume:.3g}% of the space"
         )
+        if regained >= 0.005:
+            finding += (
+                f", of which {regained:.0%} had been ruled out; {len(assessed) - len(first)} more "
+                "inputs were assessed there"
+            )
+        return study.noting(f"{finding}.", rejudged=bold)
 
 
 def _assessed(study: Study) -> Array:

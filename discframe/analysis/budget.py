@@ -27,10 +27,15 @@ class Plan(NamedTuple):
     paired: bool  # whether each perturbed run needs an unperturbed one of its own
 
     @property
+    def runs_an_input(self) -> int:
+        """The most runs that one more input takes."""
+        return 1 + self.draws * (1 + self.paired)
+
+    @property
     def runs(self) -> int:
         """The most runs that it takes, with one at each input unperturbed and one repeated."""
         extra = self.sources * self.draws_alone + max(self.draws_alone - self.draws, 0)
-        return 1 + self.inputs + (self.inputs * self.draws + extra) * (1 + self.paired)
+        return 1 + self.inputs * self.runs_an_input + extra * (1 + self.paired)
 
 
 def within_budget(

@@ -4,9 +4,15 @@ import logging
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from discframe.analysis.prediction import check_discrepancy, is_direct, usual_runs
+from discframe.analysis.prediction import (
+    check_discrepancy,
+    check_emulator,
+    check_observations,
+    is_direct,
+    usual_runs,
+)
 from discframe.analysis.reality import Reality, note_consistency, ready_to_emulate
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
@@ -16,7 +22,6 @@ from discframe.core.posterior import LEAST_EFFECTIVE_DRAWS, Posterior
 from discframe.core.progress import progress
 from discframe.core.proposals import Gaussian, Patchwork, log_prior
 from discframe.core.seeds import derive_seed, generator
-from discframe.core.update import require_adjustable
 from discframe.core.weights import resample
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
@@ -61,7 +66,8 @@ class Calibration(Analysis):
         """Refuse a study without observations, and a discrepancy that does not cover them."""
         if study.observations is None:
             raise InputError("A calibration needs observations: Study(simulator, observations).")
-        require_adjustable(study.observations)
+        check_observations(self.emulator, study.observations)
+        check_emulator(self.emulator, study)
         if study.layout is not None:
             check_discrepancy(
                 self.discrepancy, study, study.layout.select(study.observations.layout)
@@ -74,10 +80,18 @@ class Calibration(Analysis):
 
     def apply(self, study: Study) -> Study:
         """Give the study its posterior."""
+        assert study.observations is not None
+        if not study.region.waves and len(study.observations.measurements()) < len(
+            study.observations
+        ):
+            raise InputError(
+                "A one-sided target acts through the region: run a HistoryMatch first."
+            )
         study = ready_to_emulate(study, self.emulator)
         with study.kept_on_error():
             reality = Reality.of(study, self.discrepancy, self.emulator)
-            posterior = self._sample(reality, study.seed)
+            study = reality.note(study)
+            posterior = evolve(self._sample(reality, study.seed), discrepancy=self.discrepancy)
         table = posterior.summary
         finding = (
             f"The posterior has {len(posterior.input_array):,} draws, worth at least "

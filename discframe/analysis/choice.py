@@ -10,18 +10,18 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.analysis.forecast import Forecast
-from discframe.analysis.reality import Reality, ready_to_emulate
+from discframe.analysis.reality import Reality, check_decisions, ready_to_emulate
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError, count, instance, listing, unknown
+from discframe.core.errors import InputError, count, instance, listing
 from discframe.core.forecast import PooledForecast
 from discframe.core.grid import PerOutput
-from discframe.core.implausibility import GUARD
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.seeds import derive_seed
-from discframe.core.space import ParameterSpace
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
+
+_NEGLIGIBLE = 0.01
 
 
 @frozen(eq=False, repr=False)
@@ -110,27 +110,16 @@ class ControlChoice(Analysis):
         pairs = (1, self.above), (-1, self.below)
         return [(sign, threshold) for sign, threshold in pairs if threshold is not None]
 
-    def _options(self, space: ParameterSpace) -> dict[str, Any]:
-        for name in self.options.keys() - set(space):
-            raise InputError(
-                f"A decision must be an input, and {unknown('input', name, space.names)}"
-            )
-        decisions = ParameterSpace({name: space[name] for name in self.options})
-        values = decisions.array(self.options)
-        if not len(values) or not decisions.allows(values).all():
-            raise InputError(f"The options must lie within the range of {listing(decisions)}.")
-        return decisions.columns(values)
-
     def check(self, study: Study) -> None:
         """Refuse options, thresholds or a loss that do not suit the simulator."""
-        options = self._options(study.space)
+        options = check_decisions(study.space, self.options)
         self.forecast.check(study)
         if study.layout is not None:
             wanted = self.forecast.layouts(study, study.layout)[0]
             trial = Moments.exact(wanted, np.ones((2, len(wanted))))
             with np.errstate(all="ignore"):
                 self._measures(
-                    trial, trial.means, {name: each[0] for name, each in options.items()}
+                    trial, trial.means, {name: each[0].item() for name, each in options.items()}
                 )
 
     def planned_runs(self, study: Study) -> int:
@@ -151,13 +140,20 @@ class ControlChoice(Analysis):
         return study.noting(f"{finding}.", choices=choices)
 
     def _compare(self, study: Study, reality: Reality) -> Choices:
-        options, seed = self._options(study.space), derive_seed(study.seed, "choice")
+        options, seed = (
+            check_decisions(study.space, self.options),
+            derive_seed(study.seed, "choice"),
+        )
         inputs, weights = self.forecast.weighted_inputs(study, reality)
         wanted = self.forecast.layouts(study, reality.predictor.layout)[0]
-        each = [dict(zip(options, row, strict=True)) for row in zip(*options.values(), strict=True)]
-        settings = [study.space.array({**study.space.columns(inputs), **option}) for option in each]
-        _require_unobserved(reality, settings, list(options))
-        forecasts = [reality.forecast(points, weights, wanted) for points in settings]
+        rows = zip(*(values.tolist() for values in options.values()), strict=True)
+        each = [dict(zip(options, row, strict=True)) for row in rows]
+        found_at = [reality.forecast(at, weights, wanted) for at in reality.decided(inputs, *each)]
+        weights = _common_weights(found_at, each, weights)
+        forecasts = [
+            PooledForecast.pool(f.inputs, weights, f.adjusted, f.unadjusted, f.simulated)
+            for f in found_at
+        ]
         found = []
         for forecast, option in zip(forecasts, each, strict=True):
             used = np.flatnonzero(forecast.weights)
@@ -187,11 +183,13 @@ class ControlChoice(Analysis):
                 )
             measures["loss"] = losses
         if self._thresholds:
-            crossed = np.zeros(len(draws), bool)
+            crossed, unknown = np.zeros((2, len(draws)), bool)
             for sign, threshold in self._thresholds:
                 columns, values = like.thresholds(threshold)
-                crossed |= (sign * (draws[:, columns] - values) > 0).any(axis=1)
-            measures["risk"] = crossed.astype(float)
+                excess = sign * (draws[:, columns] - values)
+                crossed |= (excess > 0).any(axis=1)
+                unknown |= np.isnan(excess).any(axis=1)
+            measures["risk"] = np.where(unknown & ~crossed, np.nan, crossed)
         return measures
 
 
@@ -199,21 +197,21 @@ def _require_finite(measures: Array, draws: Array, outputs: Layout, option: dict
     if not np.isfinite(measures).all():
         missing = outputs.take(np.flatnonzero(np.isnan(draws).any(axis=(0, 1)))).labels
         cause = f"Some lack {listing(missing, 4)}" if missing else "Gaussian draws can be negative"
-        raise InputError(f"The loss is not finite for some draws under {option}. {cause}.")
+        raise InputError(f"The loss or the risk is unknown for some draws under {option}. {cause}.")
 
 
-def _require_unobserved(reality: Reality, settings: list[Array], names: list[str]) -> None:
-    """Refuse a decision that changes what has been observed: the past cannot be chosen."""
-    if reality.observations is None or not reality.observed.size:
-        return
-    measured = reality.observations.measurements()
-    first, *others = (reality.at(points)[0].select(measured.layout) for points in settings)
-    for other in others:
-        doubt = GUARD * np.sqrt(first.variances + other.variances)
-        allowed = doubt + np.sqrt(measured.moments.variances) / 2 + 1e-4 * np.abs(first.means)
-        moved = (np.abs(other.means - first.means) > allowed).mean(axis=0) > 0.5
-        if moved.any():
-            raise InputError(
-                f"{listing(names)} changes {listing(measured.layout.take(moved).labels, 4)}, which "
-                "was observed. A decision input must act only on the future."
-            )
+def _common_weights(
+    forecasts: list[PooledForecast], options: list[dict[str, Any]], given: Array
+) -> Array:
+    """The weights, less inputs at which any option fails. Failing must not pass for being safe."""
+    failed = np.array(
+        [(f.weights == 0) | np.isnan(f.adjusted.means).all(axis=1) for f in forecasts]
+    )
+    weights = given * ~failed.all(axis=0)
+    lost = failed @ weights / max(weights.sum(), 1e-300)
+    if lost.max() > _NEGLIGIBLE or not weights.any():
+        raise InputError(
+            f"Under {options[lost.argmax()]} the simulator fails at inputs that carry "
+            f"{lost.max() or 1:.0%} of the weight, so that option cannot be compared."
+        )
+    return np.asarray(weights * ~failed.any(axis=0))

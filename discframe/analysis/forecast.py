@@ -1,14 +1,22 @@
 """Forecasting the real system, as in section 5."""
 
 import logging
+from collections.abc import Mapping
 from math import ceil
 from typing import Literal
 
 import numpy as np
 from attrs import field, frozen
 
-from discframe.analysis.prediction import check_discrepancy, count_or_points, is_direct, usual_runs
-from discframe.analysis.reality import Reality, note_consistency, ready_to_emulate
+from discframe.analysis.prediction import (
+    check_discrepancy,
+    check_emulator,
+    check_observations,
+    count_or_points,
+    is_direct,
+    usual_runs,
+)
+from discframe.analysis.reality import Reality, check_decisions, note_consistency, ready_to_emulate
 from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -19,13 +27,14 @@ from discframe.core.observations import Observations
 from discframe.core.seeds import derive_seed, generator
 from discframe.core.space import Points
 from discframe.core.tempering import KEPT_SHARE
-from discframe.core.update import require_adjustable
 from discframe.core.weights import resample
 from discframe.discrepancy.experimenting import note_lost_outputs
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 
 Weighting = Literal["fit", "equal", "posterior"]
+
+MOST_FORECAST_VALUES = 10**8
 
 _LEAST_POINTS = 500
 _FEW_INPUTS = 20
@@ -44,6 +53,7 @@ class Forecast(Analysis):
             observations there. ``"equal"`` is the paper's more cautious pooling, by the prior
             alone. ``"posterior"`` takes the inputs from ``study.posterior``.
         inputs: How many inputs to draw from the region, or the inputs themselves.
+        decisions: A value at which to hold each decision input; see :class:`ControlChoice`.
         given: The observations to weight and adjust by; by default, the study's own.
         discrepancy: By default, the study's own.
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
@@ -55,6 +65,7 @@ class Forecast(Analysis):
         default="fit", kw_only=True, validator=one_of("fit", "equal", "posterior")
     )
     inputs: int | Points = field(default=200, kw_only=True, converter=count_or_points)
+    decisions: Mapping[str, float] = field(factory=dict, kw_only=True, validator=instance(Mapping))
     given: Observations | None = field(
         default=None, kw_only=True, validator=instance(Observations, optional=True)
     )
@@ -68,6 +79,8 @@ class Forecast(Analysis):
     def __attrs_post_init__(self) -> None:
         if self.weighting == "posterior" and not isinstance(self.inputs, int):
             raise InputError("A forecast from the posterior draws its inputs: say only how many.")
+        if self.weighting == "posterior" and self.given is not None:
+            raise InputError("The posterior is given the study's own observations, and no others.")
 
     def check(self, study: Study) -> None:
         """Refuse outputs, inputs or observations that the simulator does not have."""
@@ -76,10 +89,22 @@ class Forecast(Analysis):
                 raise EmptyRegionError("A forecast needs inputs, and none were given.")
             if not study.space.contains(inputs).all():
                 raise InputError("Some of the forecast's inputs are outside the ranges.")
+        if self.decisions:
+            check_decisions(study.space, self.decisions)
         if (given := self.given or study.observations) is not None:
-            require_adjustable(given)
+            check_observations(self.emulator, given)
+        check_emulator(self.emulator, study)
         if study.layout is not None:
-            check_discrepancy(self.discrepancy, study, self.layouts(study, study.layout)[1])
+            joint = self.layouts(study, study.layout)[1]
+            check_discrepancy(self.discrepancy, study, joint)
+            if (values := self._count(study) * len(joint)) > MOST_FORECAST_VALUES:
+                raise InputError(
+                    f"{len(joint):,} outputs, observed or forecast, at each input make {values:,} "
+                    f"values, and the limit is {MOST_FORECAST_VALUES:,}. Pool fewer inputs."
+                )
+
+    def _count(self, study: Study) -> int:
+        return self.inputs if isinstance(self.inputs, int) else len(study.space.array(self.inputs))
 
     def layouts(self, study: Study, everything: Layout) -> tuple[Layout, Layout]:
         """The outputs to forecast, and those together with the observed ones."""
@@ -94,7 +119,7 @@ class Forecast(Analysis):
         """A run at each input if the simulator is fast, or else enough to emulate the region."""
         if not is_direct(study, self.emulator):
             return 0 if study.simulator is None else usual_runs(study)
-        return self.inputs if isinstance(self.inputs, int) else len(study.space.array(self.inputs))
+        return self._count(study)
 
     def apply(self, study: Study) -> Study:
         """Give the study its forecast."""
@@ -108,6 +133,7 @@ class Forecast(Analysis):
         wanted, joint = self.layouts(study, reality.predictor.layout)
         with study.kept_on_error():
             forecast = reality.forecast(inputs, weights, wanted)
+        study = reality.note(study)
         if self.weighting != "equal":
             study = note_consistency(study, reality.consistency(inputs, forecast.weights))
         study = study if self.discrepancy else note_lost_outputs(study, joint)
@@ -115,10 +141,18 @@ class Forecast(Analysis):
 
     def reality(self, study: Study) -> Reality:
         """What this forecast believes of reality, from the runs that the study has."""
-        return Reality.of(study, self.discrepancy, self.emulator, self.given)
+        posterior = study.posterior if self.weighting == "posterior" else None
+        assumed = self.discrepancy or (posterior.discrepancy if posterior else None)
+        return Reality.of(study, assumed, self.emulator, self.given)
 
     def weighted_inputs(self, study: Study, reality: Reality) -> tuple[Array, Array]:
         """The inputs to pool, (points, inputs), and their weights."""
+        inputs, weights = self._drawn(study, reality)
+        if self.decisions:
+            inputs = reality.decided(inputs, self.decisions, also=inputs)[0]
+        return inputs, weights
+
+    def _drawn(self, study: Study, reality: Reality) -> tuple[Array, Array]:
         seed, by_fit = derive_seed(study.seed, "forecast"), self.weighting == "fit"
         if not isinstance(self.inputs, int):
             inputs = study.space.array(self.inputs)

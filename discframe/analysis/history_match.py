@@ -9,8 +9,11 @@ import xarray as xr
 from attrs import evolve, field, frozen
 from attrs.validators import optional
 
+from discframe.analysis.field_wave import field_wave
 from discframe.analysis.prediction import (
+    by_summaries,
     check_discrepancy,
+    check_emulator,
     is_direct,
     new_inputs,
     predictor_for,
@@ -29,6 +32,7 @@ from discframe.core.observations import Observations
 from discframe.core.runs import Runs
 from discframe.core.wave import Rule, Wave, check_measure
 from discframe.discrepancy.structural import StructuralDiscrepancy
+from discframe.emulators.field.emulator import FieldEmulator
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 
@@ -57,7 +61,8 @@ class HistoryMatch(Analysis):
         discrepancy: How reality may differ from the simulator. By default, the study's own; with
             neither, the simulator is taken to be perfect.
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
-            if the simulator is fast.
+            if the simulator is fast. A ``FieldEmulator`` judges over 50 observations together,
+            through a few summaries.
         runs: The inputs in each wave. By default, five for each input of the space at first and
             then three, and at least 20; or 750 for a direct match. Runs already in the region
             count towards the first wave.
@@ -99,6 +104,7 @@ class HistoryMatch(Analysis):
             else min(len(targets), self.most_outputs)
         )
         check_measure(most, self.nth, self.multivariate)
+        check_emulator(self.emulator, study)
         if study.layout is not None:
             check_discrepancy(
                 self.discrepancy, study, study.layout.take(targets.locate(study.layout))
@@ -147,6 +153,7 @@ class HistoryMatch(Analysis):
 
     def apply(self, study: Study) -> Study:
         """Add waves to the study's region."""
+        study = study.without_conclusions() if self.discrepancy else study
         study, size = self._reopened(study), self.size(study)
         replicates = self.replicates if study.runs.stochastic else 1
         # The run that showed what the outputs are belongs to this match.
@@ -168,7 +175,8 @@ class HistoryMatch(Analysis):
         else:
             limit = f"emulator error still mattered at its limit of {self._most_waves} waves"
             reason = limit if study.region.volume else _EMPTY
-        study = note_unreachable(study, self._whole_wave(study))
+        last = study.region.waves[-1] if self._by_summaries(study) else self._whole_wave(study)
+        study = note_unreachable(study, last)
         return study.noting(
             f"The match stopped because {reason}.",
             stopped=reason,
@@ -201,21 +209,23 @@ class HistoryMatch(Analysis):
             self.nth,
         )
 
+    def _by_summaries(self, study: Study) -> bool:
+        return self.nth == 1 and by_summaries(self.emulator, self._targets(study))
+
     def _wave(self, study: Study) -> Study:
-        wave = self._whole_wave(study)
-        if wave.predictor.separable and len(wave.observations) > self.most_outputs:
-            retained = study.retained()
-            chosen = informative(
-                wave, retained if len(retained) > 3 else wave.predictor.runs, self.most_outputs
-            )
-            wave = evolve(wave, observations=wave.observations.take(chosen))
-        region = cut_checked(study.region, evolve(wave, multivariate=self.multivariate), study.runs)
+        wave = whole = self._whole_wave(study)
+        if self._by_summaries(study):
+            wave = field_wave(study, whole, self.cutoff)
+            study = wave.projection.note(study)
+        else:
+            wave = self._narrowed(study, wave)
+        region = cut_checked(study.region, wave, study.runs)
         # A discrepancy that was measured outlives one that is given for a single match.
         measured = getattr(study.discrepancy, "internal", None) and not getattr(
             wave.discrepancy, "internal", None
         )
         kept = (
-            StructuralDiscrepancy.of(study.discrepancy, wave.predictor)
+            StructuralDiscrepancy.of(study.discrepancy, whole.predictor)
             if measured
             else wave.discrepancy
         )
@@ -226,6 +236,20 @@ class HistoryMatch(Analysis):
             kept_runs = f"{len(study.retained())} of {len(study.runs)} runs"
             finding = f" leaves {100 * region.volume:.3g}% of the space, and {kept_runs}."
         return note_validation(study.noting(f"Wave {len(region.waves)}{finding}"))
+
+    def _narrowed(self, study: Study, wave: Wave) -> Wave:
+        """The wave on as many targets as are worth emulating, each on its own."""
+        if isinstance(self.emulator, FieldEmulator):
+            wave = evolve(
+                wave, predictor=predictor_for(study, self.emulator.scalar(study.runs.stochastic))
+            )
+        if wave.predictor.separable and len(wave.observations) > self.most_outputs:
+            retained = study.retained()
+            chosen = informative(
+                wave, retained if len(retained) > 3 else wave.predictor.runs, self.most_outputs
+            )
+            wave = evolve(wave, observations=wave.observations.take(chosen))
+        return evolve(wave, multivariate=self.multivariate)
 
     def _reason_to_stop(self, study: Study, needed: int, was_empty: bool) -> str | None:
         direct, unaided = (
@@ -252,10 +276,11 @@ class HistoryMatch(Analysis):
         """Whether more runs would remove hardly any of the region."""
         wave, inputs = study.region.waves[-1], study.region.witnesses[:1000]
         # Only runs inside the region can confirm the emulators there, and that it does not fail.
-        confirmed = len(study.retained()) >= min(_CONFIRMING_RUNS, len(group_rows(inputs)[0]))
+        inside = study.region.contains(study.runs.input_array) & ~study.runs.failed
+        confirmed = inside.sum() >= min(_CONFIRMING_RUNS, len(group_rows(inputs)[0]))
         if not confirmed or wave.absent(inputs).any(axis=1).mean() > 0.3:
             return False
-        if len(wave.observations) < len(self._targets(study)):
+        if len(wave.observations) < len(self._targets(study)) and not self._by_summaries(study):
             # The targets that were not emulated must also have nothing left to say.
             whole, runs = self._whole_wave(study), study.retained()
             passes = (whole.target_scores(whole.misfit_of(runs)) > 1).sum(axis=1) < self.nth

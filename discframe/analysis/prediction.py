@@ -10,13 +10,17 @@ from discframe.core.dependence import learns
 from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import require_count
+from discframe.core.implausibility import FEW_TARGETS
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
+from discframe.core.observations import Observations
 from discframe.core.predictor import DirectPredictor, Predictor
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
+from discframe.core.update import require_adjustable
 from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.emulators.field.emulator import FieldEmulator
 from discframe.emulators.stochastic import StochasticEmulator
 from discframe.study.record import Study
 
@@ -54,17 +58,35 @@ def predictor_for(study: Study, emulator: Emulator | None) -> Predictor:
     """A predictor of every output. An emulator fits each one only when it is needed."""
     if study.simulator is not None and is_direct(study, emulator):
         return DirectPredictor(study.simulator, study.runs)
-    runs, emulator = study.runs, emulator or default_emulator(study.runs)
-    if len(runs):
-        inputs, group = group_rows(runs.input_array)
-        distances = (study.region.score(inputs) - 1).clip(0)
-        runs = runs.take(np.isin(group, np.argsort(distances, kind="stable")[:MOST_TRAINING_RUNS]))
-        if study.region.waves and emulator == default_emulator(runs):
-            unit = study.space.to_unit(inputs)
-            emulator = Focused(
-                emulator, dict(zip(map(np.ndarray.tobytes, unit), distances, strict=True))
-            )
-    return emulator.fit(runs, lazy=True)
+    runs = study.runs
+    if len(inputs := group_rows(runs.input_array)[0]) > MOST_TRAINING_RUNS:
+        nearest = np.argsort(_remoteness(study, inputs), kind="stable")[:MOST_TRAINING_RUNS]
+        runs = runs.take(np.isin(group_rows(runs.input_array)[1], nearest))
+    return focused(study, emulator).fit(runs, lazy=True)
+
+
+def _remoteness(study: Study, inputs: Array) -> Array:
+    return (study.region.score(inputs) - 1).clip(0)
+
+
+def focused(study: Study, emulator: Emulator | None) -> Emulator:
+    """``emulator``; or the default one, which may leave out runs that are far from the region."""
+    usual = default_emulator(study.runs)
+    if not (len(study.runs) and study.region.waves and emulator in (None, usual)):
+        return emulator or usual
+    inputs = group_rows(study.runs.input_array)[0]
+    keys = map(np.ndarray.tobytes, study.space.to_unit(inputs))
+    return Focused(usual, dict(zip(keys, _remoteness(study, inputs), strict=True)))
+
+
+def by_summaries(emulator: Emulator | None, observations: Observations | None) -> bool:
+    """Whether so many observations of a field are used through summaries. Intervals cannot be."""
+    return (
+        isinstance(emulator, FieldEmulator)
+        and observations is not None
+        and len(observations) > FEW_TARGETS
+        and bool((observations.lower == observations.upper).all())
+    )
 
 
 def new_inputs(study: Study, count: int) -> Array:
@@ -111,3 +133,15 @@ def check_discrepancy(
     )
     values = runs.select(outputs).output_array if len(runs) else np.ones((1, len(outputs)))
     discrepancy.apply(study.space.columns(inputs), Moments.exact(outputs, values))
+
+
+def check_emulator(emulator: Emulator | None, study: Study) -> None:
+    """Refuse a field emulator's weights or basis if they do not fit the outputs."""
+    if isinstance(emulator, FieldEmulator) and study.layout is not None:
+        emulator.check(study.layout)
+
+
+def check_observations(emulator: Emulator | None, observations: Observations) -> None:
+    """Refuse more observations than a likelihood can take."""
+    if not by_summaries(emulator, observations):
+        require_adjustable(observations)

@@ -1,29 +1,43 @@
 """Reality as a function of the inputs, and how well each input explains the observations."""
 
 import logging
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
+from numpy.typing import ArrayLike
 from scipy import special
 
-from discframe.analysis.prediction import is_direct, new_inputs, predictor_for, usual_runs
+from discframe.analysis.field_wave import summarised
+from discframe.analysis.prediction import (
+    by_summaries,
+    is_direct,
+    new_inputs,
+    predictor_for,
+    usual_runs,
+)
+from discframe.analysis.projection import ProjectedDiscrepancy, Projection
 from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks
 from discframe.core.consistency import Consistency
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import DiscframeError
+from discframe.core.errors import DiscframeError, InputError, listing, unknown
 from discframe.core.forecast import PooledForecast
+from discframe.core.implausibility import GUARD
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.region import Region
 from discframe.core.seeds import derive_seed, generator
+from discframe.core.space import ParameterSpace
 from discframe.core.tempering import temper
 from discframe.core.update import adjust
 from discframe.core.weights import resample
 from discframe.discrepancy.structural import StructuralDiscrepancy
+from discframe.emulators.field.emulator import FittedField
 from discframe.study.record import Study
 
 _CHECKED_INPUTS = 40
@@ -32,12 +46,21 @@ _NOTHING_FITS = "At every input, the run failed or lacks an observed output."
 
 @frozen(eq=False)
 class Reality:
-    """The decomposition (5.1): z = f(x) + eps(x) + e, for x within a region."""
+    """The decomposition (5.1): z = f(x) + eps(x) + e, for x within a region.
+
+    Attributes:
+        predictor: Gives f.
+        discrepancy: Gives eps.
+        observations: z and e.
+        region: The inputs that are allowed.
+        summaries: If a field's summaries stand for z: their projection, and their emulators.
+    """
 
     predictor: Predictor
     discrepancy: Discrepancy
     observations: Observations | None
     region: Region
+    summaries: tuple[Projection, Predictor] | None = None
 
     @classmethod
     def of(
@@ -50,7 +73,23 @@ class Reality:
         """That of a study, from the runs that it has, unless the other arguments replace parts."""
         predictor = predictor_for(study, emulator)
         total = StructuralDiscrepancy.of(discrepancy or study.discrepancy, predictor)
-        return cls(predictor, total, given or study.observations, study.region)
+        given, summaries = given or study.observations, None
+        if isinstance(predictor, FittedField) and given and by_summaries(emulator, given):
+            summaries = summarised(study, predictor, given, total, correcting=True)
+        return cls(predictor, total, given, study.region, summaries)
+
+    @cached_property
+    def _brief(self) -> "Reality":
+        """The same for what the likelihood is of: the summaries, if there are any."""
+        if self.summaries is None:
+            return self
+        projection, fitted = self.summaries
+        discrepancy = ProjectedDiscrepancy(projection, self.discrepancy)
+        return Reality(fitted, discrepancy, projection.observations, self.region)
+
+    def note(self, study: Study) -> Study:
+        """Record any summaries in the study's findings."""
+        return self.summaries[0].note(study) if self.summaries else study
 
     @cached_property
     def observed(self) -> Index:
@@ -71,6 +110,8 @@ class Reality:
 
     def log_density(self, inputs: Array) -> Array:
         """The Gaussian log density of the observations at each input, determinant and all."""
+        if self.summaries:
+            return self._brief.log_density(inputs)
         density = np.zeros(len(inputs))
         if self.observations is not None and self.observed.size:
             for part in chunks(len(inputs), WORKING_VALUES // len(self.observed)):
@@ -103,14 +144,48 @@ class Reality:
         simulated, reality = self.at(inputs, wanted)
         adjusted = unadjusted = reality.select(wanted)
         if self.observations is not None:
-            adjusted, fit = adjust(reality, self.observations, wanted)
+            given = self.observations
+            if self.summaries:
+                reality, given = (
+                    self.summaries[0].appended_to(reality),
+                    self.summaries[0].observations,
+                )
+            adjusted, fit = adjust(reality, given, wanted)
+            adjusted = evolve(adjusted, layout=unadjusted.layout)
             if not (weights := weights * np.isfinite(fit)).any():
                 raise DiscframeError(_NOTHING_FITS)
         dataset = self.predictor.space.dataset(inputs)
         return PooledForecast.pool(dataset, weights, adjusted, unadjusted, simulated.select(wanted))
 
+    def decided(
+        self, inputs: Array, *options: Mapping[str, float], also: Array | None = None
+    ) -> list[Array]:
+        """``inputs`` under each option. Between those and ``also``, the past must not differ."""
+        space = self.predictor.space
+        settings = [space.array({**space.columns(inputs), **option}) for option in options]
+        if self.observations is None or not self.observed.size:
+            return settings
+        measured = self.observations.measurements()
+        first, *others = (
+            self.at(points)[0].select(measured.layout)
+            for points in (settings if also is None else [*settings, also])
+        )
+        for other in others:
+            doubt = GUARD * np.sqrt(first.variances + other.variances)
+            allowed = doubt + np.sqrt(measured.moments.variances) / 2 + 1e-4 * np.abs(first.means)
+            moved = np.flatnonzero((np.abs(other.means - first.means) > allowed).mean(axis=0) > 0.5)
+            if moved.size:
+                changed = listing(measured.layout.take(moved[:5]).labels, 4)
+                raise InputError(
+                    f"{listing(options[0])} changes {changed}, "
+                    "which was observed. A decision input must act only on the future."
+                )
+        return settings
+
     def consistency(self, inputs: Array, weights: Array) -> Consistency | None:
         """Check the observations, if there are any, over inputs that are weighted by them."""
+        if self.summaries:
+            return self._brief.consistency(inputs, weights)
         if self.observations is None or not self.observed.size:
             return None
         rows, counts = np.unique(
@@ -119,6 +194,17 @@ class Reality:
         return Consistency.given_the_rest(
             self.at(inputs[rows])[1], counts.astype(float), self.observations
         )
+
+
+def check_decisions(space: ParameterSpace, options: Mapping[str, ArrayLike]) -> dict[str, Any]:
+    """The values of decision inputs, checked, with one an option."""
+    for name in options.keys() - set(space):
+        raise InputError(f"A decision must be an input, and {unknown('input', name, space.names)}")
+    decisions = ParameterSpace({name: space[name] for name in options})
+    values = decisions.array(options)
+    if not len(values) or not decisions.allows(values).all():
+        raise InputError(f"The options must lie within the range of {listing(decisions)}.")
+    return decisions.columns(values)
 
 
 def ready_to_emulate(study: Study, emulator: Emulator | None) -> Study:
@@ -133,5 +219,7 @@ def note_consistency(study: Study, found: Consistency | None) -> Study:
     """Record a check of the observations, as a warning if it failed."""
     if found is None:
         return study
+    if found.consistent and "consistency" in study.results:
+        return study.replace(results={**study.results, "consistency": found})
     level = logging.INFO if found.consistent else logging.WARNING
     return study.noting(str(found), level=level, consistency=found)

@@ -91,12 +91,14 @@ class DiscrepancyScaling(Analysis):
     Args:
         factors: What to multiply each source's sd by.
         sources: Which to scale, as :func:`rescale` names them; by default, all.
-        forecast: The forecast to make each time.
+        forecast: The forecast to make each time. Its 1,000 inputs give sds good to about 2%.
     """
 
     factors: Array = field(default=(0, 0.5, 2), converter=_factors)
     sources: Sequence[str] | None = field(default=None, kw_only=True)
-    forecast: Forecast = field(factory=Forecast, kw_only=True, validator=instance(Forecast))
+    forecast: Forecast = field(
+        default=Forecast(inputs=1000), kw_only=True, validator=instance(Forecast)
+    )
 
     def check(self, study: Study) -> None:
         """Refuse a forecast that could not respond."""

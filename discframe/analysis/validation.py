@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve, frozen
 
+from discframe.analysis.field_wave import FieldWave
 from discframe.core.arrays import Index, Mask
 from discframe.core.cuts import within_all
 from discframe.core.emulator import FittedEmulator
@@ -56,7 +57,7 @@ def validate(wave: Wave, runs: Runs | None = None) -> Validation:
     """Check a wave on other runs or, by default, on its own, each predicted without it."""
     if not isinstance(wave.predictor, FittedEmulator):
         raise InputError("This wave used the simulator directly, so it has no emulator to check.")
-    found = diagnose(wave.predictor, runs, wave.needed)
+    found = diagnose(wave.predictor, runs and wave.as_seen(runs), wave.needed)
     inputs = wave.predictor.space.array(found.runs.inputs)
     actual = found.predicted.resolved(found.runs.output_array)
     return Validation(
@@ -75,7 +76,7 @@ def cut_checked(region: Region, wave: Wave, runs: Runs) -> Region:
         if isinstance(fitted := earlier.predictor, FittedEmulator) and len(
             later := fitted.runs.lacking(scope)
         ):
-            repaired = repair(fitted, diagnose(fitted, later, earlier.needed))
+            repaired = repair(fitted, diagnose(fitted, earlier.as_seen(later), earlier.needed))
             earlier = earlier if repaired is fitted else evolve(earlier, predictor=repaired)
         earlier = _admitting(earlier, sure)
         widened.append(earlier)
@@ -115,6 +116,7 @@ def _admitting(wave: Wave, sure: Runs | None) -> Wave:
     if (
         not sure
         or not isinstance(fitted, FittedEmulator)
+        or isinstance(wave, FieldWave)  # each has summaries of its own
         or wave.needed.labels != sure.layout.labels
     ):
         return wave
@@ -172,7 +174,7 @@ def note_validation(study: Study) -> Study:
 
 def note_unreachable(study: Study, wave: Wave) -> Study:
     """Name the targets that are further from every run than the runs are from each other."""
-    runs = study.runs.successful()
+    runs = wave.as_seen(study.runs.successful())
     if not len(runs) or (study.region.volume and not wave.predictor.separable):
         return study
     reality = wave.reality_of(runs)

@@ -5,8 +5,8 @@ import xarray as xr
 from attrs import frozen
 from scipy import special
 
-from discframe.core.arrays import Array, divide
-from discframe.core.errors import listing
+from discframe.core.arrays import Array
+from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout
 from discframe.core.mixture import Mixture
 from discframe.core.moments import Moments
@@ -49,7 +49,7 @@ class Consistency:
     @classmethod
     def with_forecast(cls, forecast: Moments, later: Observations) -> "Consistency":
         """Judge observations by a forecast that did not use them."""
-        later = later.measurements()
+        later = measured(later)
         forecast = forecast.take(later.locate(forecast.layout))
         each = forecast.marginals.widened(later.moments.variances)
         chance = special.chdtrc(len(later), residuals(forecast, later)[1][0])
@@ -90,9 +90,22 @@ class Consistency:
         return f"<Consistency: {self}>"
 
 
+def measured(later: Observations) -> Observations:
+    """Later observations as values, to compare with a forecast."""
+    if not isinstance(later, Observations):
+        raise InputError(f"Expected Observations, not a {type(later).__name__}.")
+    if not len(later := later.measurements()):
+        raise InputError("A one-sided target has no value to compare with a forecast.")
+    return later
+
+
 def _scores(expected: Mixture, values: Array) -> Array:
     below, above = (expected.tail(values, below=side)[0] for side in (True, False))
     # A tie, which an exact observation can make, counts half to each side.
-    tie = (1 - below - above).clip(0) * (expected.sds == 0).any(axis=0)[0] / 2
+    tie = (
+        (1 - below - above).clip(0)
+        * ((expected.sds == 0) & (expected.weights > 0)).any(axis=0)[0]
+        / 2
+    )
     size = -special.ndtri((np.minimum(below, above) + tie).clip(_FAINTEST))
-    return np.asarray(size * divide(below - above, np.abs(below - above)))
+    return np.asarray(np.where(below >= above, size, -size))

@@ -1,96 +1,12 @@
 """Covariances between outputs, kept in parts so that no outputs x outputs matrix is needed."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol, Self
 
 import numpy as np
 from attrs import frozen
 
-from discframe.core.arrays import Array, Index, divide
-from discframe.core.errors import InputError
-from discframe.core.threads import threads_for
-
-MOST_RANK = 256
-"""The rank kept of an estimated correlation. What it leaves out counts as independent."""
-
-
-class Correlation(Protocol):
-    """A correlation between outputs that can give any block of its matrix."""
-
-    def block(self, rows: Index, columns: Index) -> Array:
-        """The entries (rows, columns)."""
-
-    def draw(self, count: int, outputs: Index, rng: np.random.Generator) -> Array:
-        """Standard Gaussian vectors (count, outputs) with this correlation; no output repeats."""
-
-
-@frozen(eq=False)
-class LowRankCorrelation:
-    """The correlation F F' + D, where the diagonal D makes each output's total one.
-
-    Args:
-        factor: F, of shape (outputs, rank), whose rows have length at most one.
-    """
-
-    factor: Array
-
-    @classmethod
-    def from_matrix(cls, matrix: Array) -> Self:
-        """Factorise a correlation matrix."""
-        if not np.allclose(matrix, matrix.T, atol=1e-8):
-            raise InputError("The matrix is not symmetric.")
-        values, vectors = np.linalg.eigh(matrix)
-        if values.min() < -1e-8 * len(matrix):
-            raise InputError("The matrix is not positive semi-definite.")
-        return cls(vectors[:, values > 0] * np.sqrt(values[values > 0]))
-
-    @classmethod
-    def estimate(cls, deviations: Array, noise: Array | None = None) -> Self:
-        """Estimate from samples (samples, outputs) about a mean of zero; NaN is missing.
-
-        The sample correlation R is shrunk to (1 - w) R + w I, with the weight of Ledoit and
-        Wolf: w = sum Var r_ij / sum r_ij², over i ≠ j. So it is never singular by chance.
-
-        Args:
-            deviations: The samples.
-            noise: As many samples of a noise that they include, whose covariance is taken out.
-        """
-        unit = np.nan_to_num(deviations)
-        samples, outputs = unit.shape
-        noise = unit[:0] if noise is None else np.nan_to_num(noise)
-        totals = (unit**2).sum(axis=0)
-        lengths = np.sqrt(np.maximum(totals - (noise**2).sum(axis=0), 1e-3 * totals))
-        unit, noise = divide(unit, lengths), divide(noise, np.where(lengths, lengths, np.inf))
-        # Subspace iteration, which is exact unless MOST_RANK cuts it short.
-        basis = np.random.default_rng(0).normal(size=(outputs, min(samples, outputs, MOST_RANK)))
-        with threads_for(min(samples, outputs)):
-            for _ in range(2):
-                basis = np.linalg.qr(unit.T @ (unit @ basis))[0]
-            signal_part, noise_part = unit @ basis, noise @ basis
-            values, vectors = np.linalg.eigh(
-                signal_part.T @ signal_part - noise_part.T @ noise_part
-            )
-        factor = basis @ vectors[:, values > 1e-12] * np.sqrt(values[values > 1e-12])
-        squares, diagonal = unit**2, (factor**2).sum(axis=1)
-        signal = (values.clip(0) ** 2).sum() - (diagonal**2).sum()
-        error = (squares.sum(axis=1) ** 2).sum() - (squares**2).sum() - signal / max(samples, 1)
-        weight = np.clip(error / signal, 0, 1) if signal > 1e-12 and samples > 1 else 1.0
-        return cls(factor * np.sqrt((1 - weight) / np.maximum(diagonal, 1))[:, None])
-
-    def take(self, outputs: Index) -> "LowRankCorrelation":
-        """The correlation among some of the outputs."""
-        return LowRankCorrelation(self.factor[outputs])
-
-    def block(self, rows: Index, columns: Index) -> Array:
-        """The entries (rows, columns)."""
-        return np.where(rows[:, None] == columns, 1.0, self.factor[rows] @ self.factor[columns].T)
-
-    def draw(self, count: int, outputs: Index, rng: np.random.Generator) -> Array:
-        """Standard Gaussian vectors (count, outputs) with this correlation."""
-        factor = self.factor[outputs]
-        rest = np.sqrt((1 - (factor**2).sum(axis=1)).clip(0))
-        shared = rng.normal(size=(count, factor.shape[1])) @ factor.T
-        return np.asarray(shared + rest * rng.normal(size=shared.shape))
+from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks
+from discframe.core.correlation import Correlation, by_columns, matching
 
 
 class Covariance(ABC):
@@ -106,6 +22,14 @@ class Covariance(ABC):
 
         Points may repeat, but outputs may not.
         """
+
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """The entries (points, rows, columns) times ``matrix`` (points or one, columns, any).
+
+        Where it can, a subclass does this without the entries.
+        """
+        parts = chunks(len(rows), WORKING_VALUES // max(len(points) * len(columns), 1))
+        return np.hstack([self.block(points, rows[part], columns) @ matrix for part in parts])
 
 
 @frozen(eq=False)
@@ -130,6 +54,68 @@ class Scaled(Covariance):
             return sd * self.correlation.draw(len(points), outputs, rng)
         return sd * rng.normal(size=sd.shape)
 
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """Those entries times a matrix."""
+        at = points if self.sd.strides[0] else points[:1]  # a broadcast sd is the same at all
+        inner = self.sd[np.ix_(at, columns)][:, :, None] * matrix
+        if (correlation := self.correlation) is None:
+            inner = matching(rows, columns, inner)
+        else:
+            inner = by_columns(lambda flat: correlation.times(rows, columns, flat), inner)
+        product = self.sd[np.ix_(at, rows)][:, :, None] * inner
+        return np.broadcast_to(product, (len(points), *product.shape[1:]))
+
+
+@frozen(eq=False)
+class LowRank(Covariance):
+    """B' diag(v) B + diag(rest), where only v changes between points.
+
+    Args:
+        patterns: B, (rank, outputs).
+        variances: v, (points, rank).
+        rest: (outputs,).
+    """
+
+    patterns: Array
+    variances: Array
+    rest: Array
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        left = self.patterns[:, rows].T * self.variances[points, None]
+        own = (rows[:, None] == columns) * self.rest[columns]
+        return np.asarray(left @ self.patterns[:, columns] + own)
+
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
+        scores = rng.normal(size=(len(points), len(self.patterns))) * np.sqrt(
+            self.variances[points]
+        )
+        own = rng.normal(size=(len(points), len(outputs))) * np.sqrt(self.rest[outputs])
+        return np.asarray(scores @ self.patterns[:, outputs] + own)
+
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """Those entries times a matrix."""
+        inner = self.variances[points, :, None] * (self.patterns[:, columns] @ matrix)
+        own = self.rest[rows, None] * matching(rows, columns, matrix)
+        return np.asarray(self.patterns[:, rows].T @ inner + own)
+
+
+@frozen(eq=False)
+class Rooted(Covariance):
+    """L L' at each point, for ``roots`` L (points, outputs, any)."""
+
+    roots: Array
+
+    def block(self, points: Index, rows: Index, columns: Index) -> Array:
+        """The entries (points, rows, columns)."""
+        return self.roots[np.ix_(points, rows)] @ self.roots[np.ix_(points, columns)].mT
+
+    def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
+        white = rng.normal(size=(len(points), self.roots.shape[2], 1))
+        return (self.roots[np.ix_(points, outputs)] @ white)[..., 0]
+
 
 @frozen(eq=False)
 class Sum(Covariance):
@@ -149,6 +135,13 @@ class Sum(Covariance):
         total = np.zeros((len(points), len(outputs)))
         for part in self.parts:
             total += part.draw(points, outputs, rng)
+        return total
+
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """Those entries times a matrix."""
+        total = np.zeros((len(points), len(rows), matrix.shape[2]))
+        for part in self.parts:
+            total += part.times(points, rows, columns, matrix)
         return total
 
 
@@ -174,6 +167,14 @@ class Mapped(Covariance):
         drawn = self.source.draw(points, distinct, rng)[:, each]
         return drawn if self.factor is None else drawn * self.factor[np.ix_(points, outputs)]
 
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """Those entries times a matrix."""
+        if self.factor is None:
+            return self.source.times(points, self.outputs[rows], self.outputs[columns], matrix)
+        matrix = self.factor[np.ix_(points, columns)][:, :, None] * matrix
+        inner = self.source.times(points, self.outputs[rows], self.outputs[columns], matrix)
+        return self.factor[np.ix_(points, rows)][:, :, None] * inner
+
 
 @frozen(eq=False)
 class AtPoints(Covariance):
@@ -189,6 +190,10 @@ class AtPoints(Covariance):
     def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
         """A draw for each of ``points``."""
         return self.source.draw(self.points[points], outputs, rng)
+
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """Those entries times a matrix."""
+        return self.source.times(self.points[points], rows, columns, matrix)
 
 
 @frozen(eq=False)

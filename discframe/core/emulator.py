@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, divide
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import Correlation, LowRankCorrelation
 from discframe.core.derived import DerivedOutput
 from discframe.core.errors import DiscframeError, FitError, InputError
 from discframe.core.layout import Layout, Outputs
@@ -55,17 +55,16 @@ class Emulator(ABC):
             raise InputError("An emulator needs runs that succeeded, and there are none.")
         runs = runs.select(outputs)
         try:
-            noise = np.broadcast_to(np.asarray(noise, float), runs.output_array.shape)
+            noise = np.broadcast_to(given := np.asarray(noise, float), runs.output_array.shape)
         except ValueError:
             raise InputError(
                 f"noise must broadcast to (runs, outputs) = {runs.output_array.shape}, "
                 f"but has the shape {np.shape(noise)}."
             ) from None
-        if not (noise >= 0)[np.isfinite(runs.usable_array)].all():
+        if given.any() and not (noise >= 0)[np.isfinite(runs.usable_array)].all():
             raise InputError("noise is a variance, so it cannot be negative or missing.")
-        fitted = FittedEmulator(
-            self, runs.successful(), noise[~runs.failed], runs.input_array[runs.failed]
-        )
+        noise = noise[~runs.failed] if given.any() else np.zeros((1, 1))
+        fitted = FittedEmulator(self, runs.successful(), noise, runs.input_array[runs.failed])
         if not lazy:
             fitted.surfaces()
         return fitted
@@ -80,13 +79,13 @@ class FittedEmulator(Predictor):
     Attributes:
         emulator: What was fitted.
         runs: The runs that it learnt from.
-        noise: Their known error variances, (runs, outputs).
+        given_noise: Their known error variances, which broadcast to (runs, outputs).
         failed_inputs: Where other runs failed, (runs, inputs).
     """
 
     emulator: Emulator
     runs: Runs
-    noise: Array
+    given_noise: Array
     failed_inputs: Array = field(factory=lambda: np.empty((0, 0)))
     separable: bool = field(default=True, init=False)
     _surfaces: dict[int, Surface] = field(factory=dict, init=False)
@@ -94,6 +93,11 @@ class FittedEmulator(Predictor):
     def __repr__(self) -> str:
         name = type(self.emulator).__name__
         return f"<{name} of {len(self.layout)} outputs, fitted to {len(self.runs)} runs>"
+
+    @property
+    def noise(self) -> Array:
+        """The known error variances, (runs, outputs)."""
+        return np.broadcast_to(self.given_noise, self.runs.output_array.shape)
 
     @cached_property
     def _unit(self) -> Array:
@@ -137,6 +141,12 @@ class FittedEmulator(Predictor):
         changed._surfaces.update({**self._surfaces, **surfaces})
         return changed
 
+    def first(self, count: int) -> "FittedEmulator":
+        """The emulators of the first few outputs alone."""
+        runs = self.runs.select(self.layout.take(slice(count)))
+        kept = {column: each for column, each in self._surfaces.items() if column < count}
+        return evolve(self, runs=runs, given_noise=self.given_noise[:, :count]).with_surfaces(kept)
+
     @property
     def failures(self) -> dict[str, str]:
         """For each output fitted so far that has no emulator, why it has none."""
@@ -158,9 +168,15 @@ class FittedEmulator(Predictor):
 
     def absent(self, inputs: Array, outputs: Layout, *, surely: bool = False) -> Mask:
         """Where nearby runs failed or lack an output, (points, outputs); see :class:`Presence`."""
+        if not len(self.failed_inputs) and self._complete:
+            return np.zeros((len(inputs), len(outputs)), bool)
         return self._presence.absent(
             self.space.to_unit(inputs), self.layout.locate(outputs), surely=surely
         )
+
+    @cached_property
+    def _complete(self) -> bool:
+        return bool(np.isfinite(self.runs.output_array.sum()))
 
     @cached_property
     def _presence(self) -> Presence:
@@ -247,7 +263,7 @@ def _fit_or_give_up(emulator: Emulator, training: Training) -> Surface:
 
 
 @frozen(eq=False)
-class _ErrorCorrelation:
+class _ErrorCorrelation(Correlation):
     """The correlation of held-out errors, worked out only if a covariance is asked for."""
 
     fitted: FittedEmulator
@@ -265,3 +281,6 @@ class _ErrorCorrelation:
 
     def draw(self, count: int, outputs: Index, rng: np.random.Generator) -> Array:
         return self._estimate.draw(count, outputs, rng)
+
+    def times(self, rows: Index, columns: Index, matrix: Array) -> Array:
+        return self._estimate.times(rows, columns, matrix)

@@ -5,9 +5,10 @@ import xarray as xr
 from attrs import asdict, frozen
 
 from discframe.core.arrays import Array, Index, divide
-from discframe.core.consistency import Consistency
+from discframe.core.consistency import Consistency, measured
+from discframe.core.errors import InputError
 from discframe.core.mixture import Mixture
-from discframe.core.moments import Moments
+from discframe.core.moments import Moments, require_probability
 from discframe.core.observations import Observations
 from discframe.core.weights import effective_size
 
@@ -100,7 +101,12 @@ def score_forecast(
         ``coverage``, the share of observations inside their intervals; ``log_score``, the mean
         log density, where higher is better; and ``rmse``, in the outputs' units.
     """
-    outcome = outcome.measurements()
+    if not isinstance(forecast, Moments):
+        raise InputError(
+            f"Expected a forecast, such as study.forecast, not {type(forecast).__name__}."
+        )
+    require_probability(probability)
+    outcome = measured(outcome)
     forecast = forecast if forecast.single else forecast.pooled()
     predicted, seen = forecast.take(outcome.locate(forecast.layout)), outcome.moments.means
     expected = predicted.marginals.widened(outcome.moments.variances)

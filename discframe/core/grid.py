@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from attrs import frozen
+from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index
@@ -27,9 +27,11 @@ class Grid:
 
     Args:
         template: A Dataset of one run's outputs. Its values are not used.
+        masked: The cells that are no output at all, such as land in an ocean's field.
     """
 
     template: xr.Dataset
+    masked: Index = field(factory=lambda: np.empty(0, np.intp))
 
     def __attrs_post_init__(self) -> None:
         if reserved := {"run", "point"} & {*self.template.dims, *self.template.variables}:

@@ -30,10 +30,15 @@ class Layout:
     cells: Index
 
     @classmethod
-    def of(cls, example: xr.Dataset) -> Self:
-        """The layout of every value in one run's outputs."""
-        grid = Grid(example)
-        return cls(grid, np.arange(grid.size))
+    def of(cls, example: xr.Dataset, masked: Index | None = None) -> Self:
+        """The layout of every value in one run's outputs, except any cells that are ``masked``."""
+        grid = Grid(example) if masked is None else Grid(example, masked)
+        return cls(grid, np.delete(np.arange(grid.size), grid.masked))
+
+    def beside(self, example: xr.Dataset) -> "Layout":
+        """These outputs, and then all those of some new variables."""
+        grid = Grid(self.grid.template.assign(example), self.grid.masked)
+        return Layout(grid, np.append(self.cells, np.arange(self.grid.size, grid.size)))
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -131,7 +136,13 @@ class Layout:
         for name, cells in self.grid.cells.items():
             sizes = leading | dict(zip(self.grid.dims(name), cells.shape, strict=True))
             blocks.append(expand(data.variables[name], sizes).reshape(*shape, cells.size))
-        return np.concatenate(blocks, axis=-1, dtype=float)[..., self.cells]
+        whole = np.concatenate(blocks, axis=-1, dtype=float)
+        return whole if self.is_whole else whole[..., self.cells]
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether the columns are all the grid's cells, in order."""
+        return np.array_equal(self.cells, np.arange(self.grid.size))
 
     def dataset(self, values: np.ndarray, *dims: str) -> xr.Dataset:
         """Label an array (``*dims``, outputs).
@@ -157,9 +168,12 @@ class Layout:
         }
         used: dict[Hashable, Any] = {}
         for name, columns in placed.items():
+            # A whole variable keeps its whole grid, though a row of it be masked.
+            held = (columns >= 0) | np.isin(self.grid.cells[name], self.grid.masked)
+            held = held if held.all() else columns >= 0
             for axis, dim in enumerate(self.grid.dims(name)):
                 others = tuple(other for other in range(columns.ndim) if other != axis)
-                used[dim] = used.get(dim, False) | (columns >= 0).any(axis=others)
+                used[dim] = used.get(dim, False) | held.any(axis=others)
         box = self.grid.template[list(placed)]
         cut = {dim: mask for dim, mask in used.items() if not mask.all()}
         # A dimension without labels gains its positions, which cutting would lose.

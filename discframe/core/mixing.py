@@ -8,6 +8,7 @@ from attrs import frozen
 from scipy.sparse import csr_array
 
 from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks
+from discframe.core.correlation import by_columns
 from discframe.core.covariance import Covariance
 from discframe.core.moments import Moments
 
@@ -92,7 +93,4 @@ class _Mixed(Covariance):
 
 
 def _times(weights: csr_array, stack: Array) -> Array:
-    """``weights @ stack`` for a stack of matrices, which scipy does not take."""
-    count, inner, width = stack.shape
-    product = weights @ stack.swapaxes(0, 1).reshape(inner, count * width)
-    return np.asarray(product.reshape(weights.shape[0], count, width).swapaxes(0, 1))
+    return by_columns(lambda flat: np.asarray(weights @ flat), stack)

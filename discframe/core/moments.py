@@ -8,7 +8,8 @@ from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide
-from discframe.core.covariance import AtPoints, Correlation, Covariance, Mapped, Pooled, Scaled, Sum
+from discframe.core.correlation import Correlation
+from discframe.core.covariance import AtPoints, Covariance, Mapped, Pooled, Scaled, Sum
 from discframe.core.errors import InputError, require_count
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
@@ -207,12 +208,12 @@ class Moments:
 
     def quantile(self, probability: float) -> xr.Dataset:
         """The value that each output lies below with this probability."""
-        _require_probability(probability)
+        require_probability(probability)
         return self._label(self.marginals.quantile(probability))
 
     def interval(self, probability: float = 0.95) -> tuple[xr.Dataset, xr.Dataset]:
         """The lower and upper ends of each output's central interval."""
-        _require_probability(probability)
+        require_probability(probability)
         return self.quantile(0.5 - probability / 2), self.quantile(0.5 + probability / 2)
 
     def exceedance(self, threshold: PerOutput, *, below: bool = False) -> xr.Dataset:
@@ -292,6 +293,7 @@ class Moments:
         return "\n".join(lines)
 
 
-def _require_probability(probability: float) -> None:
-    if not 0 < probability < 1:
+def require_probability(probability: float) -> None:
+    """Refuse anything but one number strictly between zero and one."""
+    if np.ndim(probability) or not 0 < probability < 1:
         raise InputError(f"probability must lie between 0 and 1, not {probability}.")

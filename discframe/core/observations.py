@@ -8,7 +8,8 @@ from attrs import evolve, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, divide
-from discframe.core.covariance import LowRankCorrelation, Mapped, Sum
+from discframe.core.correlation import LowRankCorrelation
+from discframe.core.covariance import Mapped, Sum
 from discframe.core.errors import InputError, listing
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs

@@ -9,6 +9,7 @@ import xarray as xr
 from attrs import field, frozen
 
 from discframe.core.arrays import Array, Index
+from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import require_count
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
@@ -28,6 +29,7 @@ class Posterior:
         weights: (chains, draws), in any scale; None for Markov chains.
         statistics: Other values for each draw, such as its ``log_likelihood``.
         details: Figures about the whole run, such as its ``acceptance_rate``.
+        discrepancy: That which it assumed, if it was not the study's own.
     """
 
     space: ParameterSpace
@@ -35,6 +37,7 @@ class Posterior:
     weights: Array | None = None
     statistics: Mapping[str, Array] = field(factory=dict)
     details: Mapping[str, float | str] = field(factory=dict)
+    discrepancy: Discrepancy | None = None
 
     @property
     def input_array(self) -> Array:

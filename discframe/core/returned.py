@@ -10,9 +10,13 @@ import xarray as xr
 from attrs import frozen
 from numpy.typing import ArrayLike
 
-from discframe.core.arrays import Array
-from discframe.core.errors import InputError, SimulatorError, listing
+from discframe.core.arrays import Array, Mask
+from discframe.core.errors import InputError, SimulatorError, listing, masks_differ
+from discframe.core.grid import expand
 from discframe.core.layout import Layout
+
+MASK = "mask"
+"""The name of a coordinate that is False in the cells of a field that are not outputs."""
 
 _Variable = tuple[tuple[Hashable, ...], Array]
 
@@ -25,11 +29,13 @@ class Returned:
         variables: Each variable's dimensions, and its values with a leading axis of runs.
         coords: The coordinates that came with them.
         attrs: The attributes that came with each variable.
+        masks: For each variable that came with one, the cells that it leaves out in each run.
     """
 
     variables: dict[str, _Variable]
     coords: dict[Hashable, Any]
     attrs: dict[str, Any]
+    masks: dict[str, Mask]
 
     @classmethod
     def read(cls, result: Any, coords: Mapping[str, ArrayLike], batch: int | None) -> "Returned":
@@ -38,7 +44,7 @@ class Returned:
             result = result.to_xarray()
         elif not isinstance(result, Mapping):
             result = {getattr(result, "name", None) or "output": result}
-        read = cls({}, dict(coords.items()), {})
+        read = cls({}, dict(coords.items()), {}, {})
         if isinstance(result, xr.Dataset):
             variables = result.variables
             read.coords.update((name, variables[name]) for name in result.coords)
@@ -60,6 +66,8 @@ class Returned:
             value = value.transpose("run", ...) if batch and "run" in value.dims else value
             dims, self.attrs[name], value = value.dims, value.attrs, value.values
         array = _numbers(name, value)
+        if np.ma.isMaskedArray(value):
+            self.masks[name] = np.ma.getmaskarray(value).reshape(batch or 1, -1)
         if batch is None:
             array = array[None]
         elif array.shape[:1] != (batch,):
@@ -92,11 +100,33 @@ class Returned:
             for name, (dims, array) in self.variables.items()
         }
         try:
-            return Layout.of(xr.Dataset(variables, coords))
+            whole = Layout.of(xr.Dataset(variables, coords))
         except InputError:
             raise
         except ValueError as error:
             raise SimulatorError(f"The outputs do not fit their coordinates: {error}") from None
+        kept = np.ones(len(whole), bool)
+        for name, mask in self._masks().items():
+            kept[whole.grid.cells[name].ravel()] = ~mask
+        return whole if kept.all() else Layout.of(whole.grid.template, np.flatnonzero(~kept))
+
+    def _masks(self) -> dict[str, Mask]:
+        """The cells left out of each variable: by a masked array, or a coordinate ``mask``."""
+        masks, shared = {}, self.coords.get(MASK)
+        for name, (dims, array) in self.variables.items():
+            if name in self.masks:
+                if (self.masks[name] != self.masks[name][0]).any():
+                    raise SimulatorError(masks_differ(name))
+                masks[name] = self.masks[name][0]
+            elif (
+                isinstance(shared, xr.Variable)
+                and shared.dtype.kind == "b"
+                and {*shared.dims} <= {*dims}
+            ):
+                masks[name] = (
+                    expand(shared, dict(zip(dims, array.shape[1:], strict=True))).ravel() == 0
+                )
+        return masks
 
     def flatten(self, layout: Layout) -> Array:
         """The values as (runs, outputs), which must be the outputs of ``layout``."""
@@ -107,12 +137,25 @@ class Returned:
             before = dict(zip(grid.dims(name), grid.cells[name].shape, strict=True))
             if (now := dict(zip(dims, array.shape[1:], strict=True))) != before:
                 raise _changed(f"had {name!r} of shape {before}, and now of shape {now}")
-        if all(dims == grid.dims(name) for name, (dims, _) in self.variables.items()) and all(
-            np.array_equal(self.coords.get(dim, ()), labels) for dim, labels in grid.indexes.items()
+        masks = self._masks()
+        if (
+            not masks
+            and layout.is_whole
+            and all(dims == grid.dims(name) for name, (dims, _) in self.variables.items())
+            and all(
+                np.array_equal(self.coords.get(dim, ()), labels)
+                for dim, labels in grid.indexes.items()
+            )
         ):
             return self._stack(list(grid.cells))
+        own = self.layout()
+        if masks and (
+            len(own) != len(layout)
+            or not np.isin(grid.find(own.grid)[own.cells], layout.cells).all()
+        ):
+            raise SimulatorError(masks_differ(next(iter(masks))))
         try:
-            return self._stack(list(self.variables))[:, self.layout().locate(layout)]
+            return self._stack(list(self.variables))[:, own.cells[own.locate(layout)]]
         except InputError as error:
             raise _changed(f"no longer have the same labels. {str(error).rstrip('.')}") from None
 

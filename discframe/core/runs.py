@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.derived import DerivedOutput
-from discframe.core.errors import DerivationError, InputError, listing
+from discframe.core.errors import DerivationError, InputError, listing, masks_differ
 from discframe.core.layout import Layout, Outputs
 from discframe.core.seeds import repeat_seeds
 from discframe.core.space import ParameterSpace, Points
@@ -83,6 +83,8 @@ class Runs:
     ) -> "Runs":
         """Take runs made elsewhere. A run with a missing or infinite output has failed.
 
+        Cells of a field that are missing from every run are its mask, and are not outputs.
+
         Args:
             space: Names the inputs. Every other variable but ``run`` is an output.
             data: A Dataset whose inputs lie along one dimension, or a table with a row a run.
@@ -109,7 +111,7 @@ class Runs:
             raise InputError("The runs have no outputs." if len(inputs) else "There are no runs.")
         if text := [name for name in outputs if outputs[name].dtype.kind not in "biuf"]:
             raise InputError(f"The outputs {listing(text)} are not numbers.")
-        layout = Layout.of(outputs.isel({dim: 0}, drop=True))
+        layout = _unmasked(Layout.of(outputs.isel({dim: 0}, drop=True)), outputs, dim)
         values = layout.flatten(outputs, dim)
         runs = cls(space, layout, inputs, values, describe_failures(values, layout))
         return (
@@ -118,7 +120,9 @@ class Runs:
 
     def disagree(self) -> bool:
         """Whether any runs at the same inputs have different outputs."""
-        groups = pd.DataFrame(self.usable_array).groupby(group_rows(self.input_array)[1])
+        group = group_rows(self.input_array)[1]
+        repeated = np.bincount(group)[group] > 1
+        groups = pd.DataFrame(self.take(repeated).usable_array).groupby(group[repeated])
         least, most = groups.min().to_numpy(), groups.max().to_numpy()
         return bool((most - least > 1e-9 * np.abs(most)).any())
 
@@ -171,6 +175,8 @@ class Runs:
 
     def take(self, rows: Index | Mask | slice) -> "Runs":
         """Some of the runs."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
         changes: dict[str, Any] = {name: getattr(self, name)[rows] for name in _PER_RUN}
         return evolve(self, settings={k: v[rows] for k, v in self.settings.items()}, **changes)
 
@@ -181,6 +187,8 @@ class Runs:
     def select(self, outputs: Outputs) -> "Runs":
         """The same runs, with only some of their outputs."""
         columns = self.layout.columns(outputs)
+        if np.array_equal(columns, np.arange(len(self.layout))):
+            return self
         return evolve(
             self, layout=self.layout.take(columns), output_array=self.output_array[:, columns]
         )
@@ -258,10 +266,9 @@ class Runs:
         values = np.full((len(self), len(added)), np.nan)
         values[~self.failed] = added.flatten(new, "run")
         values[np.isinf(values)] = np.nan
-        cells = np.concatenate([self.layout.cells, self.layout.grid.size + added.cells])
         return evolve(
             self,
-            layout=Layout.of(old.assign(example)).take(cells),
+            layout=self.layout.beside(example),
             output_array=np.hstack([self.output_array, values]),
             derived=(*self.derived, output),
         )
@@ -306,6 +313,24 @@ class Runs:
         return Runs.join([self.take(~retried) if retried.any() else self, new])
 
 
+def _unmasked(layout: Layout, outputs: xr.Dataset, dim: str) -> Layout:
+    """The layout without the cells of a field that no run has."""
+    kept = []
+    for name, cells in layout.grid.cells.items():
+        values = outputs[name].transpose(dim, ...).values.reshape(outputs.sizes[dim], -1)
+        somewhere = ~np.isnan(np.fmax.reduce(values).astype(float))
+        kept.append(somewhere | ~somewhere.any())
+        gaps = (
+            [np.isnan(run[somewhere].astype(float)).mean() for run in values]
+            if somewhere.any()
+            else [0]
+        )
+        # One run that stops short has failed, but so many with a few gaps have not.
+        if cells.ndim > 1 and np.mean([0 < share < 1 for share in gaps]) > 0.5:
+            raise InputError(masks_differ(name))
+    return Layout.of(layout.grid.template, np.flatnonzero(~np.concatenate(kept)))
+
+
 def run_keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
     """What identifies each run of a simulator: its inputs, changed settings and seed."""
     keys = [row.tobytes() for row in np.column_stack([inputs, seeds])]
@@ -320,8 +345,10 @@ def run_keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
 def describe_failures(values: Array, layout: Layout) -> NDArray[Any]:
     """For each row of ``values``, which output is not finite; empty text if all are."""
     errors = np.full(len(values), "", object)
-    finite = np.isfinite(values)
-    for row in np.flatnonzero(~finite.all(axis=1)):
-        column = finite[row].argmin()
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(values.sum(axis=1)))
+    for row in suspects:
+        if np.isfinite(values[row, column := np.isfinite(values[row]).argmin()]):
+            continue
         errors[row] = f"{layout.grid.label(layout.cells[column])} is {values[row, column]}"
     return errors

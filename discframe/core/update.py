@@ -15,6 +15,7 @@ MOST_OBSERVATIONS = 10_000
 """The update factorises an observations x observations matrix at each point."""
 
 _FEW = 40  # up to this size, NumPy's general solver beats SciPy's loop over triangles
+_EXACT = 1e-7  # of an observation's size
 _JITTER = 1e-11  # lets exact or repeated observations make Var z singular
 
 
@@ -42,7 +43,7 @@ def adjust(
     if not len(observations):
         return prior.select(outputs), np.zeros(len(prior.means))
     observed, wanted = observations.locate(prior.layout), prior.layout.columns(outputs)
-    update = _Adjusted(prior, observations.moments.structure, observed)
+    update = _Adjusted(prior, _error(prior, observations, observed), observed)
     before = prior.take(wanted)
     misses = observations.moments.means - prior.means[:, observed]
     usable = np.flatnonzero(np.isfinite(misses + prior.variances[:, observed]).all(axis=1))
@@ -75,15 +76,25 @@ def residuals(prior: Moments, observations: Observations) -> tuple[Array, Array]
         the squared Mahalanobis distance of all of them, (points,).
     """
     observed = observations.locate(prior.layout)
-    update = _Adjusted(prior, observations.moments.structure, observed)
-    misses = np.nan_to_num(observations.moments.means - prior.means[:, observed])
+    update = _Adjusted(prior, _error(prior, observations, observed), observed)
+    misses = observations.moments.means - prior.means[:, observed]
+    absent, misses = np.isnan(misses), np.nan_to_num(misses)
     scores, distances = np.empty(misses.shape), np.empty(len(misses))
     for part in chunks(len(misses), WORKING_VALUES // len(observed) ** 2):
         root = update.whitener(np.arange(part.start, part.stop))(np.eye(len(observed))[None])
         white = root @ misses[part, :, None]
         scores[part] = divide((root.mT @ white)[..., 0], np.linalg.norm(root, axis=1))
         distances[part] = (white**2).sum(axis=(1, 2))
-    return scores, distances
+    return np.where(absent, np.inf, scores), np.where(absent.any(axis=1), np.inf, distances)
+
+
+def _error(prior: Moments, observations: Observations, observed: Index) -> Covariance:
+    """Var e. An exact observation of an output that is certain gets a little, so that it counts."""
+    error, size = observations.moments, np.abs(observations.moments.means)
+    rigid = (error.variances == 0) & (prior.variances[:, observed] == 0).any(axis=0)
+    if not rigid.any():
+        return error.structure
+    return error.plus(0, _EXACT * rigid * np.where(size > 0, size, size.max() or 1)).structure
 
 
 def require_adjustable(observations: Observations) -> None:
@@ -91,7 +102,7 @@ def require_adjustable(observations: Observations) -> None:
     if len(observations) > MOST_OBSERVATIONS:
         raise InputError(
             f"A Bayes linear update takes at most {MOST_OBSERVATIONS:,} observations, "
-            f"not {len(observations):,}. Select some, or observe derived summaries."
+            f"not {len(observations):,}. Select some, or use a FieldEmulator."
         )
 
 

@@ -66,12 +66,20 @@ class Wave:
     @cached_property
     def dependence(self) -> Dependence:
         """Which of the predictor's outputs each target depends on."""
-        return Dependence(self.discrepancy, self.outputs)
+        return Dependence(self.for_targets(self.discrepancy), self.outputs)
 
     @property
     def needed(self) -> Layout:
         """The outputs to predict: :attr:`outputs`, then any that the discrepancy mixes in."""
         return self.dependence.needed
+
+    def as_seen(self, runs: Runs) -> Runs:
+        """A study's runs with the predictor's outputs, which for most waves they have already."""
+        return runs
+
+    def for_targets(self, discrepancy: Discrepancy) -> Discrepancy:
+        """A study's discrepancy as one of the predictor's outputs, likewise."""
+        return discrepancy
 
     def implausibility(self, points: Points) -> xr.Dataset:
         """(7.2) for each observation at each point."""
@@ -99,13 +107,14 @@ class Wave:
     def reality(self, inputs: Array, prediction: Moments | None = None) -> Moments:
         """The moments of reality for each target; ``prediction`` is of :attr:`needed`."""
         prediction = prediction or self.predictor.predict_array(inputs, self.needed)
-        reality = self.discrepancy.apply(self.predictor.space.columns(inputs), prediction)
+        columns = self.predictor.space.columns(inputs)
+        reality = self.dependence.discrepancy.apply(columns, prediction)
         targets = len(self.outputs)
         return reality.take(np.arange(targets)) if len(reality.layout) > targets else reality
 
     def reality_of(self, runs: Runs) -> Moments:
         """The same for some runs' own outputs."""
-        values = runs.select(self.needed).output_array
+        values = self.as_seen(runs).select(self.needed).output_array
         return self.reality(runs.input_array, Moments.exact(self.needed, values))
 
     def absent(self, inputs: Array, *, surely: bool = False) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
-from math import inf
+from math import inf, prod
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks, split_rows
-from discframe.core.covariance import Correlation, LowRankCorrelation
+from discframe.core.correlation import Correlation, LowRankCorrelation, matching
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.grid import Grid, expand
 from discframe.core.processes import StationaryProcess, as_numbers
@@ -35,7 +35,7 @@ class _Family(NamedTuple):
 
 
 @frozen(eq=False)
-class Separable:
+class Separable(Correlation):
     """B[variables] k(positions) among the cells of a grid that share a strand, and else zero.
 
     A strand is one label on each dimension that has no length, within one family of variables.
@@ -103,6 +103,27 @@ class Separable:
             drawn[:, columns] = self._draw_family(count, outputs[columns], rng)
         return drawn
 
+    def times(self, rows: Index, columns: Index, matrix: Array) -> Array:
+        """The entries (rows, columns) times ``matrix``, one coordinate at a time on a grid."""
+        both = np.concatenate([rows, columns])
+        labels = [self.variable[both], self.strand[both], *self.positions[both].T]
+        values, where = zip(*(np.unique(each, return_inverse=True) for each in labels), strict=True)
+        shape = [len(each) for each in values]
+        if prod(shape) > 8 * len(both) or max(shape[2:]) ** 2 > 4 * WORKING_VALUES:
+            return Correlation.times(self, rows, columns, matrix)
+        cells = np.asarray(np.ravel_multi_index(where, shape))
+        spread = matching(np.arange(prod(shape)), cells[len(rows) :], matrix[None]).reshape(
+            *shape, -1
+        )
+        factors = {0: self.between.block(values[0], values[0])}
+        factors |= {
+            axis: self.process.between(*[values[axis][:, None]] * 2)
+            for axis in range(2, len(shape))
+        }
+        for axis, factor in factors.items():
+            spread = np.moveaxis(np.tensordot(factor, spread, (1, axis)), 0, axis)
+        return np.asarray(spread.reshape(prod(shape), -1)[cells[: len(rows)]])
+
     def _draw_family(self, count: int, cells: Index, rng: np.random.Generator) -> Array:
         """Each variable is a weighted sum of shared processes, and of one that is its own."""
         variables, variable = np.unique(self.variable[cells], return_inverse=True)
@@ -152,7 +173,7 @@ def _between(given: Any, grid: Grid, family: Index) -> LowRankCorrelation:
 
 
 @frozen(eq=False)
-class Listed:
+class Listed(Correlation):
     """A correlation among some cells of a grid. The others are independent.
 
     Args:
@@ -188,7 +209,7 @@ def stated(given: Any, grid: Grid) -> Correlation:
 
 
 @frozen(eq=False)
-class Remembered:
+class Remembered(Correlation):
     """A correlation that keeps its latest blocks, which a sampler asks for again and again."""
 
     source: Correlation
@@ -208,9 +229,13 @@ class Remembered:
         """Standard Gaussian vectors (count, outputs) with this correlation."""
         return self.source.draw(count, outputs, rng)
 
+    def times(self, rows: Index, columns: Index, matrix: Array) -> Array:
+        """The entries (rows, columns) times ``matrix``."""
+        return self.source.times(rows, columns, matrix)
+
 
 @frozen(eq=False)
-class Among:
+class Among(Correlation):
     """A grid's correlation among some of its ``cells``, which may repeat."""
 
     source: Correlation
@@ -224,3 +249,7 @@ class Among:
         """Standard Gaussian vectors (count, outputs) with this correlation."""
         distinct, each = np.unique(self.cells[outputs], return_inverse=True)
         return self.source.draw(count, distinct, rng)[:, each]
+
+    def times(self, rows: Index, columns: Index, matrix: Array) -> Array:
+        """The entries (rows, columns) times ``matrix``."""
+        return self.source.times(self.cells[rows], self.cells[columns], matrix)

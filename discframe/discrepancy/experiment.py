@@ -7,7 +7,7 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index, Mask, divide, group_rows, split_rows
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.derived import DerivedOutput
 from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout

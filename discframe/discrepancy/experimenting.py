@@ -147,9 +147,10 @@ def note_lost_outputs(study: Study, outputs: Layout) -> Study:
     if not lost.any():
         return study
     shares = (
-        f"{outputs.labels[at]} ({100 * lost[at]:.2g}%)" for at in np.argsort(-lost) if lost[at]
+        f"{outputs.labels[at]} ({100 * lost[at]:.3g}%)" for at in np.argsort(-lost) if lost[at]
     )
     return study.noting(
-        f"Some perturbed runs lack {listing(shares, 4)}, so its discrepancy may be understated.",
+        f"Some perturbed runs lack {listing(shares, 4)}, "
+        "so its discrepancy may be understated, or unknown.",
         level=logging.WARNING,
     )

@@ -10,7 +10,8 @@ import numpy as np
 from attrs import field, frozen
 
 from discframe.core.arrays import Array, Index
-from discframe.core.covariance import Correlation, Covariance, Mapped
+from discframe.core.correlation import Correlation
+from discframe.core.covariance import Covariance, Mapped
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, listing
 from discframe.core.grid import Grid

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import xarray as xr
@@ -24,8 +25,6 @@ from discframe.core.threads import threads_for
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.statistic import Form, Statistic
 from discframe.emulators.local_correlation import LocalCorrelation
-
-_LEAST_LOCAL_INPUTS = 4  # fewer cannot show how a correlation changes
 
 
 @frozen(eq=False, repr=False)
@@ -98,17 +97,21 @@ class InternalDiscrepancy(Discrepancy):
         return Presence(self.experiment.unit_array, self.experiment.summary.variance != 0)
 
     @cached_property
-    def _correlation(self) -> LocalCorrelation:
+    def correlation(self) -> LocalCorrelation:
+        """The emulator of the correlation of eps, over the unit cube."""
         experiment = self.experiment
-        summary, inputs = experiment.summary, experiment.unit_array
-        # Each input's own sample sd would disturb the exact relations between outputs.
-        sd = self._limited(self._log_sd_at_inputs, np.arange(len(experiment.layout)))
-        with threads_for(len(inputs)):
+        with threads_for(len(experiment.input_array)):
             return LocalCorrelation(
-                inputs,
-                summary.draws.max(axis=1) - 1,
-                lambda point: experiment.scaled_draws(point, sd[point]),
+                experiment.unit_array,
+                (experiment.summary.draws.max(axis=1) - 1).clip(0),
+                lambda point: experiment.scaled_draws(point, self.sd_at_inputs[point]),
+                local=self.form != "average",
             )
+
+    @cached_property
+    def sd_at_inputs(self) -> Array:
+        """The emulated sd (inputs, outputs). Sample sds would blur relations between outputs."""
+        return self._limited(self._log_sd_at_inputs, np.arange(len(self.experiment.layout)))
 
     @property
     def variation(self) -> xr.Dataset:
@@ -136,7 +139,7 @@ class InternalDiscrepancy(Discrepancy):
         sd[self._moves.absent(unit, columns, surely=True)] = 0
         # The bias is measured from the same draws as eps, so its error shares their correlation.
         total = np.sqrt(sd**2 + scale**2 * shift_variance)
-        return prediction.plus(scale * shift, total, _Correlations(self, unit, columns))
+        return prediction.plus(scale * shift, total, Correlations(self, unit, columns))
 
     def _columns(self, outputs: Layout) -> Index:
         try:
@@ -165,28 +168,32 @@ class InternalDiscrepancy(Discrepancy):
         return evolve(self, experiment=self.experiment.derive(*outputs))
 
 
-@frozen(eq=False)
-class _Correlations(Covariance):
-    """The correlation of eps at some points, worked out only if a covariance is asked for."""
+class _HasCorrelation(Protocol):
+    @property
+    def correlation(self) -> LocalCorrelation: ...
 
-    internal: InternalDiscrepancy
+
+@frozen(eq=False)
+class Correlations(Covariance):
+    """An emulated correlation at some points, which is fitted only if it is asked for."""
+
+    owner: _HasCorrelation
     unit: Array
     columns: Index
 
-    @property
-    def _pooled(self) -> bool:
-        inputs = len(self.internal.experiment.input_array)
-        return self.internal.form == "average" or inputs < _LEAST_LOCAL_INPUTS
-
     def block(self, points: Index, rows: Index, columns: Index) -> Array:
-        rows, columns = self.columns[rows], self.columns[columns]
-        if self._pooled:
-            block = self.internal.experiment.correlation.block(rows, columns)
-            return np.broadcast_to(block, (len(points), *block.shape))
-        return self.internal._correlation.block(self.unit[points], rows, columns)
+        """The entries (points, rows, columns)."""
+        return self.owner.correlation.block(
+            self.unit[points], self.columns[rows], self.columns[columns]
+        )
+
+    def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
+        """Those entries times a matrix."""
+        return self.owner.correlation.times(
+            self.unit[points], self.columns[rows], self.columns[columns], matrix
+        )
 
     def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
+        """A draw for each of ``points``."""
         distinct, each = np.unique(self.columns[outputs], return_inverse=True)
-        if self._pooled:
-            return self.internal.experiment.correlation.draw(len(points), distinct, rng)[:, each]
-        return self.internal._correlation.draw(self.unit[points], distinct, rng)[:, each]
+        return self.owner.correlation.draw(self.unit[points], distinct, rng)[:, each]

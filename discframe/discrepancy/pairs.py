@@ -9,7 +9,7 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.errors import InputError, unknown
 
 Pairs = float | Mapping[str, Mapping[str, float]] | xr.DataArray

@@ -15,7 +15,8 @@ from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import TOGETHER, sources
-from discframe.discrepancy.internal import InternalDiscrepancy
+from discframe.discrepancy.internal import Correlations, InternalDiscrepancy
+from discframe.emulators.local_correlation import Draws, LocalCorrelation
 from discframe.study.record import Study
 
 INTERNAL = "internal"
@@ -32,14 +33,16 @@ def source_names(study: Study) -> list[str]:
 def rescale(study: Study, factors: Mapping[str, float]) -> Discrepancy:
     """The study's discrepancy, with the sd of each named source times a factor. It makes no run.
 
-    Expected errors stay as they are, since they are corrected for already. A source of the
-    internal part has, at every input, the share of the variance that it had at the test point.
+    Expected errors stay as they are, since they are corrected for already. What scaling a source
+    of the internal part does at the test point is carried over to the other inputs.
 
     Args:
         study: A study with a discrepancy.
         factors: By ``"internal"``, ``"external"`` (numbered, if it has several parts), or the
             name of an internal source.
     """
+    if not isinstance(factors, Mapping):
+        raise InputError(f"factors must be by source, as in {{'internal': 0.5}}, not {factors!r}.")
     names, alone = source_names(study), _alone(study)
     for name, factor in factors.items():
         if name not in names:
@@ -50,7 +53,7 @@ def rescale(study: Study, factors: Mapping[str, float]) -> Discrepancy:
     for name, part in _named_parts(study).items():
         if isinstance(part, InternalDiscrepancy) and factors.keys() & alone.keys():
             each = np.array([factors.get(source, 1.0) for source in alone])
-            part = _Reshared(part, tuple(alone.values()), each)
+            part = _Reshared(part, tuple(alone.values()), each, bool(study.results.get("sources")))
         parts.append(_Rescaled(part, factors[name]) if name in factors else part)
     return Chain(tuple(parts))
 
@@ -100,33 +103,50 @@ class _Rescaled(Discrepancy):
 
 @frozen(eq=False)
 class _Reshared(Discrepancy):
-    """b E(x) + sum (c_s² - b) E_s(x), where b is the least c_s², or one if that is less.
+    """An internal discrepancy whose sources, as run ``alone``, are each times a factor.
 
-    E_s has source s's share of the variance of E, and its own correlation. No weight is negative,
-    so the sum is a covariance, and with every factor at one it is E itself.
+    If those runs are ``paired`` with the draws of all together, the interaction is known too, and
+    takes the sources' average factor.
     """
 
     internal: InternalDiscrepancy
     alone: tuple[Experiment, ...]
     factors: Array
+    paired: bool
 
     @cached_property
-    def _shares(self) -> Array:
-        variances = np.nan_to_num([each.summary.variance[0] for each in self.alone])
-        return np.where(
-            variances.any(axis=0), divide(variances, variances.sum(axis=0)), 1 / len(variances)
-        )
+    def correlation(self) -> LocalCorrelation:
+        sd, together = self.internal.sd_at_inputs[0], self.internal.experiment.at(0)
+        parts = [each.scaled_draws(0, sd) for each in self.alone]
+        if not self.paired or together.unperturbed.stochastic:
+            before, after = (_stacked(parts, each) for each in (np.ones(len(parts)), self.factors))
+            return self.internal.correlation.carried(before, after)
+        alone = np.array([draws for draws, _ in parts])
+        first = evolve(together, perturbed=together.perturbed.take(slice(alone.shape[1])))
+        whole = first.scaled_draws(0, sd)[0]
+        typical = np.sqrt(np.average(self.factors**2, weights=(alone**2).sum(axis=(1, 2)) + 1e-300))
+        scaled = np.tensordot(self.factors, alone, 1) + typical * (whole - alone.sum(axis=0))
+        return self.internal.correlation.carried((whole, None), (scaled, None))
 
     def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
-        zero = Moments.exact(prediction.layout, np.zeros(prediction.means.shape))
-        whole, least = self.internal.apply(inputs, zero), min(self.factors.min(), 1)
-        total = prediction + whole.errors_times(least)
-        for source, share, factor in zip(self.alone, self._shares, self.factors, strict=True):
-            columns = source.layout.locate(prediction.layout)
-            variance = (factor**2 - least**2) * share[columns] * whole.variances
-            total = total.plus(0, np.sqrt(variance), source.correlation.take(columns))
-        return total
+        experiment = self.internal.experiment
+        whole = self.internal.moments(inputs, prediction.layout)
+        unit = experiment.space.to_unit(experiment.space.array(inputs))
+        columns = experiment.layout.locate(prediction.layout)
+        after, before = (
+            each.correlation.variances(unit, columns) for each in (self, self.internal)
+        )
+        variances = whole.variances * np.where(before > 0, divide(after, before), 1)
+        return prediction.plus(whole.means, np.sqrt(variances), Correlations(self, unit, columns))
 
     def derive(self, *outputs: DerivedOutput) -> "_Reshared":
         alone = tuple(each.derive(*outputs) for each in self.alone)
-        return _Reshared(self.internal.derive(*outputs), alone, self.factors)
+        return evolve(self, internal=self.internal.derive(*outputs), alone=alone)
+
+
+def _stacked(parts: list[Draws], factors: Array) -> Draws:
+    """Draws of the sum of independent parts, each times its factor."""
+    pairs = list(zip(factors, parts, strict=True))
+    noises = [factor * noise for factor, (_, noise) in pairs if noise is not None]
+    draws = np.vstack([factor * draws for factor, (draws, _) in pairs])
+    return draws, np.vstack(noises) if noises else None

@@ -16,6 +16,7 @@ from discframe.core.summary import column_means
 from discframe.core.surface import Surface, Uninformed, Wrapper
 
 _MOST_JOINT_RUNS = 200
+_MOST_JOINT_OUTPUTS = 200
 _BEYOND_REPAIR = 1e4  # a variance this many times too small says nothing at all
 
 
@@ -28,7 +29,7 @@ class Diagnostics:
         predicted: Their outputs as predicted, one point a run.
         mahalanobis: For each output, e' V^-1 e for the errors e and their covariance V between
             runs, over the number of runs. It should be near one. Cross-validated errors come
-            from different fits, so for them V is diagonal.
+            from different fits, so for them V is diagonal, as it is past 200 outputs.
     """
 
     runs: Runs
@@ -185,6 +186,8 @@ def diagnose(
     runs = runs.successful().select(layout)
     predicted = fitted.predict(runs.inputs, layout)
     found = _independent(runs, predicted)
+    if len(layout) > _MOST_JOINT_OUTPUTS:
+        return found
     unit = fitted.space.to_unit(fitted.space.array(runs.inputs))
     distances = [
         _mahalanobis(*each, unit)

@@ -37,7 +37,13 @@ def about(runs: Runs) -> dict[str, Any]:
         name: (each.lower, each.upper, each.scale, each.integer)
         for name, each in runs.space.parameters.items()
     }
-    return {"space": space, "outputs": runs.layout.grid.template, "stochastic": runs.stochastic}
+    grid = runs.layout.grid
+    return {
+        "space": space,
+        "outputs": grid.template,
+        "masked": grid.masked,
+        "stochastic": runs.stochastic,
+    }
 
 
 def rows(runs: Runs) -> dict[str, Any]:
@@ -49,7 +55,10 @@ def rows(runs: Runs) -> dict[str, Any]:
 def no_runs(shared: dict[str, Any]) -> Runs:
     """Empty Runs of what :func:`about` gave."""
     space = ParameterSpace({name: Parameter(*each) for name, each in shared["space"].items()})
-    return evolve(Runs.none(space, Layout.of(shared["outputs"])), stochastic=shared["stochastic"])
+    return evolve(
+        Runs.none(space, Layout.of(shared["outputs"], shared["masked"])),
+        stochastic=shared["stochastic"],
+    )
 
 
 def filled(empty: Runs, own: dict[str, Any]) -> Runs:
@@ -134,7 +143,9 @@ def runs_from_dataset(data: xr.Dataset) -> Runs:
 
     own = {
         "input_array": side_by_side(contents["input_variables"]),
-        "output_array": side_by_side(contents["output_variables"]),
+        "output_array": np.delete(
+            side_by_side(contents["output_variables"]), contents["masked"], axis=1
+        ),
         "errors": data["failure"].values.astype(object),
         "seeds": data["seed"].values,
         "settings": {

@@ -219,6 +219,11 @@ class Study:
         discrepancy = self.discrepancy and self.discrepancy.derive(*outputs)
         return evolve(self, derived=(*self.derived, *outputs), discrepancy=discrepancy)
 
+    def without_conclusions(self) -> "Study":
+        """A copy without the results that new observations or a new discrepancy would outdate."""
+        results = {name: each for name, each in self.results.items() if name not in _CONDITIONAL}
+        return evolve(self, forecast=None, posterior=None, results=results)
+
     def observing(self, new: Observations) -> "Study":
         """A copy with more observations, whose errors are independent of the earlier ones.
 
@@ -231,8 +236,7 @@ class Study:
         known = self.with_outputs_known()
         assert known.layout is not None
         both = new if self.observations is None else self.observations.plus(new, known.layout)
-        results = {name: each for name, each in known.results.items() if name not in _CONDITIONAL}
-        study = known.replace(observations=both, forecast=None, posterior=None, results=results)
+        study = known.without_conclusions().replace(observations=both)
         if self.forecast is None:
             return study
         measured = new.measurements()

@@ -4,7 +4,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from discframe.core.arrays import Array
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.dependence import learns
 from discframe.core.designs import latin_hypercube
 from discframe.core.discrepancy import Discrepancy

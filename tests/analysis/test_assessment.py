@@ -180,6 +180,14 @@ def test_any_plan_fits_its_budget(budget, dimensions, sources, paired):
     assert plan.draws >= 4
 
 
+def test_the_default_budget_holds_when_the_region_grows(decay):
+    bold, wide = HistoryMatch().run(Study(decay.simulator(), decay.observed)), stats.norm(100, 10)
+    made = decay.runs
+    study = DiscrepancyAssessment([FixedParameter("initial", wide)], inputs=10).run(bold)
+    assert study.results["rejudged"]
+    assert decay.runs - made <= 1200
+
+
 def test_too_small_a_budget_is_refused_before_any_run(decay):
     with pytest.raises(InputError, match="budget of 50 runs is too small"):
         DiscrepancyAssessment([INITIAL], budget=50, inputs=30).run(Study(decay.simulator()))

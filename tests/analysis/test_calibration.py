@@ -146,3 +146,18 @@ def test_what_is_missing_is_named(decay):
         Calibration().run(Study(decay.simulator()))
     with pytest.raises(InputError, match="run a Calibration first"):
         Forecast(weighting="posterior").run(Study(decay.simulator(), decay.observed))
+
+
+def test_an_exact_observation_of_a_perfect_model_pins_the_input(decay):
+    simulator = decay.simulator(fast=True)
+    exact = Observations(simulator.run({"rate": [0.3]}).outputs.isel(run=0, time=[0, 1]), 0)
+    forecast = Forecast().run(Study(simulator, exact)).forecast
+    np.testing.assert_allclose(forecast.inputs["rate"], 0.3, rtol=1e-5)
+    impossible = Observations({"mass": xr.DataArray([70.0, 70.0], {"time": [1, 2]})}, 0)
+    assert not Forecast().run(Study(simulator, impossible)).results["consistency"].consistent
+
+
+def test_a_posterior_keeps_its_discrepancy_and_goes_when_that_changes(decay):
+    study = Calibration(ExternalDiscrepancy(9)).run(Study(decay.simulator(True), decay.observed))
+    assert (Forecast(weighting="posterior").run(study).forecast.adjusted.variances > 80).all()
+    assert HistoryMatch(ExternalDiscrepancy(5)).run(study).posterior is None

@@ -4,6 +4,7 @@ from scipy import stats
 
 from discframe import (
     ControlChoice,
+    Derived,
     DiscrepancyAssessment,
     DiscrepancyScaling,
     ExternalDiscrepancy,
@@ -89,3 +90,23 @@ def test_scaling_never_calls_a_slow_simulator_and_survives_an_empty_region(decay
     assert decay.runs == made
     assert study.results["scaling"].to_dataset()["volume"].sel(factor=0).item() == 0
     assert "no input is left" in study.findings[-1]
+
+
+@pytest.mark.parametrize("lacking", ["run", "output"])
+def test_an_option_that_fails_never_passes_for_a_safe_one(lacking):
+    def fragile(load, relief):
+        broken = (relief > 2) & (load > 10) & (lacking == "run")
+        return {"past": load, "future": np.where(broken, np.nan, load + relief)}
+
+    within = Derived("level", lambda y: y["future"].where(y["future"] < 14.5), vectorised=True)
+    simulator = FunctionSimulator(fragile, SPACE, vectorised=True, fast=True)
+    study = Study(simulator, Observations({"past": 10}, 1), derived=[within])
+    with pytest.raises(InputError, match=r"\{'relief': 3.0\}"):
+        ControlChoice({"relief": [0, 3]}, above={"level": 11}).run(study)
+
+
+def test_a_forecast_can_hold_a_decision(study):
+    forecast = Forecast(decisions={"relief": 3}).run(study).forecast
+    assert float(forecast.mean["future"]) == pytest.approx(17, abs=0.5)
+    with pytest.raises(InputError, match="was observed"):
+        Forecast(decisions={"load": 3}).run(study)

@@ -141,6 +141,8 @@ def test_a_peak_that_some_inputs_lack_is_pooled_over_the_rest():
     assert float(study.forecast.mean["y_peak_time"]) == pytest.approx(0.43)
     assert float(study.forecast.missing["y_peak_time"]) == 0.5
     assert "no y_peak_time" in study.findings[-1]
+    never = Forecast("y_peak_time", inputs={"a": [1.5]}).run(study).forecast
+    assert never.check(Observations({"y_peak_time": 0.5}, 1)).flagged == ["y_peak_time"]
 
 
 def test_nothing_left_to_forecast_is_refused(decay):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 from discframe import (
@@ -8,8 +9,10 @@ from discframe import (
     FixedParameter,
     InputError,
     Moments,
+    Observations,
     ParameterSpace,
     Study,
+    adjust,
     attribute,
     rescale,
 )
@@ -79,6 +82,27 @@ def test_a_scaled_source_gives_the_covariance_of_that_model(a):
     np.testing.assert_allclose(found.covariance()[0], expected, atol=0.04 * expected.max())
     np.testing.assert_allclose(found.means, [[6, 2]], atol=0.25)
     np.testing.assert_allclose(found.reducible, 4 * 0.09)
+
+
+@pytest.mark.parametrize("factors", [{"floor": 0}, {"floor": 2}, {"start": 0}, {"start": 2}])
+def test_precise_observations_correct_a_scaled_source_as_they_would_the_real_one(factors):
+    time = np.arange(1, 9)
+    simulator = FunctionSimulator(
+        lambda x, start=100.0, floor=0.0: {"y": start * np.exp(-x * time) + floor},
+        ParameterSpace({"x": (0.25, 0.35)}),
+        coords={"time": time},
+    )
+    sources = [FixedParameter("start", stats.norm(100, 4)), FixedParameter("floor", stats.norm())]
+    study = DiscrepancyAssessment(sources).run(Study(simulator))
+    seen = Observations({"y": xr.DataArray(np.zeros(4), {"time": time[:4]})}, 0.2)
+    at = study.discrepancy.internal.experiment.input_array[:1]
+    found = adjust(rescale(study, factors).moments(at, simulator=simulator), seen)[0]
+    loadings = np.array(
+        [4 * factors.get("start", 1) * np.exp(-at[0] * time), [factors.get("floor", 1)] * 8]
+    )
+    prior = loadings.T @ loadings
+    exact = prior - prior[:, :4] @ np.linalg.solve(prior[:4, :4] + 0.04 * np.eye(4), prior[:4])
+    np.testing.assert_allclose(np.sqrt(found.variances[0, 4:] / exact.diagonal()[4:]), 1, atol=0.25)
 
 
 def test_an_unknown_source_is_refused():

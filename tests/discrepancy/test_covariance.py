@@ -61,7 +61,7 @@ def test_the_covariance_is_positive_semi_definite_everywhere(inputs, draws, outp
     found = internal.moments(rng.random((20, 2)))
     assert np.linalg.eigvalsh(found.correlation()).min() > -1e-9
     np.testing.assert_allclose(np.diagonal(found.covariance(), axis1=1, axis2=2), found.variances)
-    np.testing.assert_allclose(found.at(3).covariance(), found.covariance()[3], rtol=1e-6)
+    np.testing.assert_allclose(found.at(3).correlation(), found.correlation()[3], atol=1e-9)
 
 
 def test_joint_draws_have_the_emulated_covariance():

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from discframe import ExternalDiscrepancy, InputError, Moments, Observations
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.layout import Layout
 from discframe.core.update import adjust
 from discframe.running.codec import decode, encode

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import field, frozen
 
 from discframe.core.arrays import Array
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError
 from discframe.core.moments import Moments

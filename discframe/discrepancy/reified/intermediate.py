@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from scipy.stats import qmc, rankdata
 
 from discframe.core.arrays import Array, divide
-from discframe.core.covariance import LowRankCorrelation
+from discframe.core.correlation import LowRankCorrelation
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator, FittedEmulator

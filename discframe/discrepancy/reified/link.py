@@ -6,7 +6,8 @@ import numpy as np
 from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, divide
-from discframe.core.covariance import LowRankCorrelation, Mapped
+from discframe.core.correlation import LowRankCorrelation
+from discframe.core.covariance import Mapped
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs

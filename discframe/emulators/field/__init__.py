@@ -1,0 +1,1 @@
+"""Emulating maps and long series through a few patterns."""
