@@ -71,7 +71,7 @@ class FieldParameter:
         return f"<{kind} field on {dict(self.grid.sizes)}: {len(self)} modes, {self.share:.1%}>"
 
     def __len__(self) -> int:
-        return self.modes.shape[1]
+        return int(self.modes.shape[1])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FieldParameter) and self.key == other.key

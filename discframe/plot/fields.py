@@ -8,8 +8,9 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import CenteredNorm, LogNorm, Normalize
+from matplotlib.colors import CenteredNorm, Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, listing
@@ -51,8 +52,8 @@ def field(
     maps = [maps[at] for at in sheet.thin(len(maps), _MOST_MAPS, "maps")]
     shown = np.concatenate([values.values[np.isfinite(values.values)] for _, values in maps])
     colours = colormaps["viridis" if centre is None else "RdBu_r"].with_extremes(bad=GREY)
-    key = ScalarMappable(_scale(shown, log, centre), colours)
-    levels = np.unique(key.norm.inverse(np.linspace(0, 1, contours + 2)[1:-1]))  # type: ignore[attr-defined]
+    scale = _scale(shown, log, centre)
+    levels = np.unique(scale.inverse(np.linspace(0, 1, contours + 2)[1:-1]))
 
     columns = min(columns, len(maps))
     rows, side = ceil(len(maps) / columns), min(WIDTH / columns, 4.0)
@@ -60,13 +61,18 @@ def field(
     grid = sheet.figure.add_gridspec(rows + 1, columns, height_ratios=[height] * rows + [0.15])
     for at, (title, values) in enumerate(maps):
         axes = sheet.axes(grid[divmod(at, columns)])
-        _draw(axes, values, key, levels)
+        _draw(axes, values, scale, colours, levels)
         axes.set_title(plain(title, int(11 * side)), fontsize=9.5)
         if at % columns:
             axes.set_ylabel("")
     first = maps[0][1]
     name = with_units(first.name or "value", first.attrs) if label is None else label
-    sheet.colour_bar(key, plain(name, 60), grid[-1, :])
+    bar = sheet.colour_bar(ScalarMappable(scale, colours), plain(name, 60), grid[-1, :])
+    if log:
+        # By default a short log scale labels its minor ticks too, and they collide.
+        steps = (1, 2, 5) if shown.max() < 1000 * shown.min() else (1,)
+        bar.locator, bar.formatter = LogLocator(subs=steps), StrMethodFormatter("{x:g}")
+        bar.minorticks_off()
     if len(shown) < sum(values.size for _, values in maps):
         sheet.note("Grey cells have no value.")
     return sheet.finish(side * columns, rows * (0.9 * height + 0.7) + 0.8)
@@ -107,10 +113,12 @@ def _shape(values: xr.DataArray) -> float:
     return float(np.clip(up / across, 0.4, 1.5))
 
 
-def _draw(axes: Axes, values: xr.DataArray, key: ScalarMappable, levels: Array) -> None:
+def _draw(
+    axes: Axes, values: xr.DataArray, scale: Normalize, colours: Colormap, levels: Array
+) -> None:
     up, across = (values[dim] for dim in values.dims)
     cells = across.values, up.values, np.ma.masked_invalid(values.values)
-    axes.pcolormesh(*cells, norm=key.norm, cmap=key.cmap, shading="nearest", rasterized=True)
+    axes.pcolormesh(*cells, norm=scale, cmap=colours, shading="nearest", rasterized=True)
     if levels.size and min(values.shape) > 1:
         axes.contour(*cells, levels=levels, colors="white", linewidths=0.6, linestyles="solid")
     axes.set_box_aspect(_shape(values))
