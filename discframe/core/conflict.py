@@ -44,14 +44,14 @@ class Conflict:
         for _ in range(_MOST_ROUNDS if separable else 0):
             if not (others := _only(waves, blamed, keep=False)):
                 break
-            rest = explore(Cuts(others, space.from_unit), len(space), rng)
+            rest = explore(Cuts(others, space.fill), len(space), rng)
             if rest.volume:
                 found = narrow(
-                    Cuts(_only(waves, blamed, keep=True), space.from_unit, others), rest, rng
+                    Cuts(_only(waves, blamed, keep=True), space.fill, others), rest, rng
                 )
-                nearest = space.from_unit(found.nearest) if len(found.nearest) else nearest
+                nearest = space.fill(found.nearest) if len(found.nearest) else nearest
                 break
-            blamed += _binding(others, space.from_unit(rest.nearest))
+            blamed += _binding(others, space.fill(rest.nearest))
         extra: dict[str, float] = {}
         for wave in waves:
             misfit = wave.misfit(nearest[:1])

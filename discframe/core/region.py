@@ -103,7 +103,7 @@ class Region:
 
     @cached_property
     def _population(self) -> Population:
-        cube, rng = Cuts(self.waves, self.space.from_unit), generator(self.seed, "region")
+        cube, rng = Cuts(self.waves, self.space.fill), generator(self.seed, "region")
         return self._continued(cube, rng) or explore_thoroughly(cube, len(self.space), rng)
 
     def _continued(self, cube: Cuts, rng: np.random.Generator) -> Population | None:
@@ -132,13 +132,13 @@ class Region:
     def witnesses(self) -> Array:
         """The points that the search ended on: uniform over the region, or else nearest to it."""
         population = self._population
-        return self.space.from_unit(population.points if self.volume else population.nearest)
+        return self.space.fill(population.points if self.volume else population.nearest)
 
     def sample(self, count: int, seed: int = 0, *, prior: bool = False) -> xr.Dataset:
         """Inputs from the region, along ``point``: uniform, or else as the priors weight them."""
         if prior:
             return self.space.dataset(self.space.from_quantiles(self.prior_quantiles(count, seed)))
-        return self.space.dataset(self.space.from_unit(self._draw(count, seed, prior=False)))
+        return self.space.dataset(self.space.fill(self._draw(count, seed, prior=False)))
 
     def prior_quantiles(self, count: int, seed: int = 0) -> Array:
         """Draws (count, inputs) from the priors within the region, as each prior's quantiles."""
@@ -150,7 +150,7 @@ class Region:
         require_count("The size of a sample", count)
         if not self.volume:
             raise EmptyRegionError(str(self.conflict))
-        cube, population = Cuts(self.waves, self.space.from_unit), self._population
+        cube, population = Cuts(self.waves, self.space.fill), self._population
         if prior:
             cube = Cuts(self.waves, self.space.from_quantiles)
             population = explore_thoroughly(cube, len(self.space), generator(self.seed, "prior"))

@@ -88,7 +88,7 @@ class SymmetricEmulator(Layer):
         else:
             surface = self._cross_validated(folded, group)
         if self.verify and len(folded.distinct) >= _LEAST_RUNS_TO_DOUBT:
-            self._refuse_if_worse(surface, training)
+            self._refuse_if_worse(surface, training, group)
         return _Invariant(surface, group)
 
     def _averaged(self, training: Training, group: Group) -> "_Averaged":
@@ -113,13 +113,19 @@ class SymmetricEmulator(Layer):
             variance[fold] += blind.scatter(inputs) + training.noise[fold]
         return evolve(surface, validation=(mean, variance))
 
-    def _refuse_if_worse(self, surface: Surface, training: Training) -> None:
+    def _refuse_if_worse(self, surface: Surface, training: Training, group: Group) -> None:
         ours = held_out_errors(surface, training)
         if ours is None or np.sqrt(np.mean(ours**2)) <= _NEGLIGIBLE * training.values.std():
             return
-        theirs = held_out_errors(self.emulator.fit_output(training), training)
-        if theirs is not None and all(
-            average(ours**2) > _CONTRADICTION**2 * average(theirs**2)
+        free = self.emulator.fit_output(training)
+        if (theirs := held_out_errors(free, training)) is None:
+            return
+        # The free fit may be the better by luck, so it must also be lopsided itself.
+        images = [free.predict(each)[0] for each in group.unit_images(training.inputs)]
+        lopsided = np.abs(images - training.values).max(axis=0)
+        if all(
+            average(errors**2) > _CONTRADICTION**2 * average(theirs**2)
+            for errors in (ours, lopsided)
             for average in (np.mean, np.median)
         ):
             raise InputError(

@@ -33,7 +33,7 @@ def uniform_points(region: Region, count: int | None) -> tuple[Array, Array | No
         return known[:0], None
     if region.volume >= _LARGE:
         count = 2 * affordable(region) if count is None else ceil(count / region.volume)
-        tried = space.from_unit(generator(region.seed, "depth").random((count, len(space))))
+        tried = space.fill(generator(region.seed, "depth").random((count, len(space))))
         if (kept := region.contains(tried)).any():
             return tried[kept], tried
     more = affordable(region) // 10 if count is None else count - len(known)

@@ -73,7 +73,7 @@ def space_removed(study: Study) -> Figure:
 def _before(region: Region) -> Iterator[Array]:
     """Uniform points of the region before each wave, for as long as there is one."""
     unit = generator(region.seed, "removed").random((20 * _MOST_POINTS, len(region.space)))
-    points = region.space.from_unit(unit)
+    points = region.space.fill(unit)
     for number in range(len(region.waves)):
         if number:
             points = points[region.waves[number - 1].within(points)]

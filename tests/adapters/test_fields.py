@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.linalg import null_space
 
 from discframe import (
     Calibration,
@@ -130,3 +132,15 @@ def test_stored_runs_are_reused_for_the_same_field_only(tmp_path):
         return len(list(tmp_path.glob("runs/*/*.nc")))
 
     assert [run(0.5), run(0.5), run(0.6)] == [1, 1, 2]
+
+
+def test_a_regions_volume_and_samples_follow_the_prior_of_the_coefficients():
+    field = space_of().fields["k"]
+    simulator = FunctionSimulator(
+        lambda k: {"y": k[:, 0]}, ParameterSpace({"k": field}), vectorised=True, fast=True
+    )
+    region = HistoryMatch().run(Study(simulator, Observations({"y": 0.0}, sd=0.1))).region
+    exact = 2 * stats.norm.cdf(0.3 / np.linalg.norm(field.modes[0])) - 1
+    assert region.volume == pytest.approx(exact, abs=4 * region.volume_se)
+    unseen = simulator.space.array(region.sample(2000)) @ null_space(field.modes[:1])
+    assert unseen.std() == pytest.approx(1, abs=0.06)

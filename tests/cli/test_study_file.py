@@ -153,3 +153,24 @@ def test_a_queues_dashboards_stay_on_loopback():
     assert "--no-dashboard" in arguments["worker_extra_args"]
     with pytest.raises(ValueError, match="loopback"):
         read_cluster(table | {"scheduler_options": {"dashboard_address": ":8787"}}, 3)
+
+
+def test_a_field_joins_the_ranges(tmp_path):
+    text = """
+        [fields.x]
+        coords = { depth = { start = 0, stop = 9, step = 1 } }
+        lengths = { depth = 4 }
+        log = true
+        rank = 2
+        [simulator]
+        kind = "function"
+        function = "model.py:line"
+        [[perturbations]]
+        kind = "TruncatedModes"
+        parameter = "x"
+        [[pipeline]]
+        kind = "DiscrepancyAssessment"
+    """
+    study, _ = build(tmp_path, text)
+    assert study.space.names == ("x_1", "x_2")
+    assert study.space.fields["x"].grid.shape == (10,)

@@ -13,6 +13,7 @@ from discframe.cli.studyfile.places import at
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, count, unknown
+from discframe.core.field_parameter import FieldParameter
 from discframe.core.observations import Observations
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
@@ -37,7 +38,8 @@ class StudyFile:
     seed: int = field(default=0, validator=count(0, 2**63))
     reuse: str | None = None
     simulator: Table | None = None
-    ranges: str | Mapping[str, tuple[float, float] | Parameter]
+    ranges: str | Mapping[str, tuple[float, float] | Parameter] = field(factory=dict)
+    fields: Mapping[str, FieldParameter] = field(factory=dict)
     priors: Mapping[str, Distribution] = field(factory=dict)
     observations: Observations | None = None
     targets: str | None = None
@@ -83,7 +85,12 @@ class StudyFile:
     def _space(self) -> ParameterSpace:
         with at("ranges"):
             given = self.ranges
-            space = read_ranges(given) if isinstance(given, str) else ParameterSpace(given)
+            given = read_ranges(given).parameters if isinstance(given, str) else given
+            if not given and not self.fields:
+                raise InputError("a study needs [ranges], or [fields].")
+            if twice := sorted(given.keys() & self.fields.keys()):
+                raise InputError(f"{twice[0]!r} is in fields too.")
+            space = ParameterSpace({**given, **self.fields})
         parameters = dict(space.parameters)
         for name, prior in self.priors.items():
             with at("priors"), at(name):
