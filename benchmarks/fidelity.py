@@ -12,6 +12,7 @@ from discframe import (
     MultiFidelityEmulator,
     ParameterSpace,
     Runs,
+    SquaredExponential,
     latin_hypercube,
     sobol,
 )
@@ -52,6 +53,7 @@ def useless(unit, coarse):
 
 # Each function's inputs, coarse runs and fine runs. The designs are not nested.
 CASES = {forrester: (1, 20, 6), currin: (2, 40, 10), borehole: (8, 60, 12), useless: (2, 40, 10)}
+SMOOTH = BayesLinearEmulator(correlation=SquaredExponential())
 
 
 def _runs(function, design, coarse):
@@ -94,6 +96,9 @@ def figures(quick):
     for (case, coarse, fine, test), theirs in zip(draws, _emukit(draws, starts), strict=True):
         answers = {
             "multi-fidelity": _ours(MultiFidelityEmulator(coarse), fine, test),
+            "with emukit's kernel": _ours(
+                MultiFidelityEmulator(coarse, emulator=SMOOTH), fine, test
+            ),
             "fine runs alone": _ours(BayesLinearEmulator(), fine, test),
             "emukit": theirs,
         }
@@ -108,9 +113,10 @@ def figures(quick):
         .agg({"error": "median", "sd": "median", "coverage": "mean", "seconds": "median"})
     )
     print(table.to_string(float_format="{:.3g}".format), end="\n\n")
-    ours, alone, emukit = (table.xs(name, level="emulator") for name in answers)
+    ours, smooth, alone, emukit = (table.xs(name, level="emulator") for name in answers)
     return {
         "fidelity_error_over_emukit": geometric_mean(ours.error / emukit.error),
+        "fidelity_same_kernel_error_over_emukit": geometric_mean(smooth.error / emukit.error),
         "fidelity_error_over_fine_alone": geometric_mean(
             (ours.error / alone.error).drop("useless")
         ),

@@ -111,7 +111,8 @@ class Runs:
             raise InputError("The runs have no outputs." if len(inputs) else "There are no runs.")
         if text := [name for name in outputs if outputs[name].dtype.kind not in "biuf"]:
             raise InputError(f"The outputs {listing(text)} are not numbers.")
-        layout = _unmasked(Layout.of(outputs.isel({dim: 0}, drop=True)), outputs, dim)
+        example = outputs.isel({dim: 0}, drop=True).copy(deep=True)  # a view would hold every run
+        layout = _unmasked(Layout.of(example), outputs, dim)
         values = layout.flatten(outputs, dim)
         runs = cls(space, layout, inputs, values, describe_failures(values, layout))
         return (
