@@ -8,7 +8,9 @@ from scipy import stats
 from discframe import (
     BayesLinearEmulator,
     BoundedEmulator,
+    DiscrepancyAssessment,
     EmulatorPrior,
+    FixedParameter,
     InputError,
     KnownFormEmulator,
     Matern,
@@ -16,6 +18,7 @@ from discframe import (
     ParameterSpace,
     Runs,
     StochasticEmulator,
+    Study,
     SymmetricEmulator,
     diagnose,
     latin_hypercube,
@@ -25,6 +28,7 @@ from discframe.emulators.group import Group
 from discframe.emulators.likelihood import Fit, Problem
 from discframe.emulators.link import Link
 from discframe.testing import check_emulator
+from discframe_adapters import FunctionSimulator
 
 SPACE = ParameterSpace({"a": (-1, 1), "b": (-1, 1)})
 SWAP, FLIP = {"a": "b", "b": "a"}, {"a": "-a"}
@@ -293,3 +297,17 @@ def test_where_the_scale_is_zero_the_mean_is_certain_and_runs_must_agree():
 def test_mistakes_are_named(make, message):
     with pytest.raises(InputError, match=message):
         make().fit(runs_of(square, 8))
+
+
+def test_a_symmetry_serves_an_assessment_of_discrepancy():
+    simulator = FunctionSimulator(
+        lambda a, b, k=1.0: k * (1 + a**2 + b**2), SPACE, vectorised=True, fast=True
+    )
+    assessment = DiscrepancyAssessment(
+        [FixedParameter("k", stats.norm(1, 0.1))], inputs=20, emulator=KERNEL
+    )
+    moments = assessment.run(Study(simulator)).discrepancy.moments(
+        {"a": [0.8, 0.1], "b": [0.1, -0.8]}
+    )
+    assert moments.variances[0] == pytest.approx(moments.variances[1])
+    assert moments.variances[0] ** 0.5 == pytest.approx(0.165, rel=0.2)
