@@ -86,6 +86,7 @@ class Simulator(ABC):
         settings: Mapping[str, ArrayLike] | None = None,
         *,
         seed: int = 0,
+        seeds: Index | None = None,
         earlier: Runs | None = None,
         runner: Runner | None = None,
     ) -> Runs:
@@ -96,13 +97,19 @@ class Simulator(ABC):
             settings: Changes to the settings, each with one leading entry a point.
             seed: A run's own seed follows from this, its inputs and how often they have come
                 up before in ``points``. So changing only the settings pairs the seeds.
+            seeds: Each run's own seed, in place of those.
             earlier: Runs of this simulator. Any asked for again is reused, and the new ones
                 must have the same outputs and gain the same derived outputs.
             runner: Makes the calls, and may keep their runs. A study gives its own.
         """
         inputs = self.space.array(points)
         changes = self.check_settings(settings or {}, len(inputs))
-        seeds = repeat_seeds(inputs, seed) if self.stochastic else np.zeros(len(inputs), np.intp)
+        if not self.stochastic:
+            seeds = np.zeros(len(inputs), np.intp)
+        elif seeds is None:
+            seeds = repeat_seeds(inputs, seed)
+        elif (seeds := np.asarray(seeds, np.intp)).shape != (len(inputs),):
+            raise InputError(f"{len(inputs)} runs need as many seeds, not {seeds.shape}.")
         earlier, runner = (
             Runs.none(self.space, self.layout) if earlier is None else earlier,
             runner or Runner(),
@@ -158,7 +165,7 @@ class Simulator(ABC):
         try:
             with (
                 progress("Simulating", len(inputs), "run") as bar,
-                closing(self._outcomes(inputs, changes, seeds, runner)) as outcomes,
+                closing(self.outcomes(inputs, changes, seeds, runner)) as outcomes,
             ):
                 for rows, result in outcomes:
                     if isinstance(result, str):
@@ -179,7 +186,7 @@ class Simulator(ABC):
             raise
         return finished(slice(None))
 
-    def _outcomes(
+    def outcomes(
         self, inputs: Array, changes: Settings, seeds: Index, runner: Runner
     ) -> Generator[tuple[slice, Outcome], None, None]:
         """The rows of each call as it finishes, with its outputs or why it failed."""

@@ -15,7 +15,7 @@ from typing import Any, cast
 
 import cloudpickle
 
-from discframe.core.calls import Call, Outcome, Outcomes
+from discframe.core.calls import Call, Outcome, Outcomes, Runner
 from discframe.core.errors import InputError, SimulatorError
 
 Make = Callable[[Call], Outcome]
@@ -59,7 +59,18 @@ def on_executor(executor: Any, make: Make, calls: Iterable[Call]) -> Outcomes:
             future.cancel()
 
 
-class LocalWorkers:
+class OnExecutor(Runner):
+    """Makes calls on another's executor."""
+
+    def __init__(self, executor: Any) -> None:
+        self._executor = executor
+
+    def outcomes(self, make: Make, calls: Iterable[Call]) -> Outcomes:
+        """Make the calls."""
+        return on_executor(self._executor, make, calls)
+
+
+class LocalWorkers(Runner):
     """Processes on this machine, which share out its cores.
 
     Each is a pool of one, since a crash takes every run in its pool with it.

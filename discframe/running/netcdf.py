@@ -12,8 +12,9 @@ import xarray as xr
 from attrs import evolve
 
 from discframe.core.layout import Layout
+from discframe.core.parameter import Parameter
 from discframe.core.runs import Runs
-from discframe.core.space import Parameter, ParameterSpace
+from discframe.core.space import ParameterSpace
 from discframe.running.codec import decode, encode
 
 _NOTES = ("failure", "seed")

@@ -17,7 +17,7 @@ from discframe.core.calls import Call, Outcome, Outcomes, Runner
 from discframe.core.errors import StoreError
 from discframe.core.runs import Runs, Settings
 from discframe.core.simulator import Simulator
-from discframe.running.executors import LocalWorkers, on_executor
+from discframe.running.executors import LocalWorkers, OnExecutor
 from discframe.running.folder import Folder
 from discframe.running.lineage import Lineage
 from discframe.running.results import UNFINISHED, save_results
@@ -95,15 +95,16 @@ class StudyRunner(Runner):
             self._store.begin()
             self._store.folder.write_text(self._store.folder.path / UNFINISHED, "")
         try:
-            if self.executor is not None:
-                yield from on_executor(self.executor, make, calls)
-            else:
-                yield from (self._pool or Runner()).outcomes(make, calls)
+            yield from self.unkept().outcomes(make, calls)
         except BaseException:
             with suppress(StoreError):  # the journal has the runs, and the first error matters more
                 self._seal()
             raise
         self._seal()
+
+    def unkept(self) -> Runner:
+        """A runner with the same executor or workers, which stores nothing."""
+        return OnExecutor(self.executor) if self.executor is not None else self._pool or Runner()
 
     def _seal(self) -> None:
         if self._store:

@@ -1,0 +1,1 @@
+"""Approximate Bayesian computation: inference for simulators that have no likelihood."""
