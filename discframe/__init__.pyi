@@ -44,6 +44,7 @@ from .core.forecast import score_forecast as score_forecast
 from .core.layout import Layout as Layout
 from .core.moments import Moments as Moments
 from .core.observations import Observations as Observations
+from .core.parameter import Parameter as Parameter
 from .core.perturbation import Perturbation as Perturbation
 from .core.posterior import Posterior as Posterior
 from .core.predictor import Predictor as Predictor
@@ -51,7 +52,6 @@ from .core.processes import StationaryProcess as StationaryProcess
 from .core.region import Region as Region
 from .core.runs import Runs as Runs
 from .core.simulator import Simulator as Simulator
-from .core.space import Parameter as Parameter
 from .core.space import ParameterSpace as ParameterSpace
 from .core.surface import Surface as Surface
 from .core.surface import Training as Training

@@ -9,7 +9,6 @@ world's seed below were all fixed before any result was seen.
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from discframe import (
     Calibration,
@@ -21,7 +20,6 @@ from discframe import (
     Forecast,
     HistoryMatch,
     Observations,
-    Parameter,
     Pipeline,
     Study,
     attribute,
@@ -35,13 +33,10 @@ CAPACITY = 8000
 # The model and the world
 # -----------------------
 # The SEIR model has three uncertain inputs. The fourth, ``distancing``, is a decision: the share
-# of contacts given up after day 35. Its range lets the experiments cover every option. Its prior,
-# as good as zero, makes a plain forecast say what happens if nobody acts.
+# of contacts given up after day 35. Its range lets the experiments cover every option.
 
-nobody_acts = stats.uniform(0, 1e-6)
-simulator = epidemic.simulator(
-    epidemic.RANGES | {"distancing": Parameter(0, 0.6, prior=nobody_acts)}
-)
+simulator = epidemic.simulator(epidemic.RANGES | {"distancing": (0, 0.6)})
+nobody_acts = {"distancing": 0}
 
 # %%
 # In the world, contacts drift and the first cases are not quite as the model has them. The
@@ -102,7 +97,7 @@ plot.consistency(study)
 # --------------
 
 future = {"infectious": {"time": slice(38.5, None)}}
-study = Forecast(future).run(study)
+study = Forecast(future, decisions=nobody_acts).run(study)
 chance = study.forecast.exceedance(CAPACITY)["infectious"]
 print(f"On day {chance.idxmax():g}, the chance of being over capacity is {chance.max():.0%}.")
 figure = plot.forecast(study, later=counted(38.5, None))
@@ -164,14 +159,15 @@ print(
 # Each internal source's sd is halved and doubled in turn, with no new experiment.
 
 sources = ["time-varying reproduction", "initial exposed"]
-study = DiscrepancyScaling([0.5, 2], sources=sources, forecast=Forecast(future)).run(study)
-print(study.findings[-1])
+study = DiscrepancyScaling(
+    [0.5, 2], sources=sources, forecast=Forecast(future, decisions=nobody_acts, inputs=1000)
+).run(study)
+print(study.results["scaling"])
 plot.scaling(study)
 
 # %%
 # Both sources widen the region, but only the drift in contacts matters much to the forecast.
-# Halving it would narrow the forecast by about a fifth, and doubling it would more than double the
-# sd. Each case draws its own inputs, so a change of a few percent means little.
+# Halving it would narrow the forecast by about a fifth, and doubling it would widen it far more.
 #
 # Two more weeks
 # --------------
@@ -180,7 +176,7 @@ plot.scaling(study)
 
 updated = study.observing(counted(38.5, 49))
 print(updated.findings[-1])
-updated = Forecast({"infectious": {"time": slice(52.5, None)}}).run(updated)
+updated = Forecast({"infectious": {"time": slice(52.5, None)}}, decisions=nobody_acts).run(updated)
 for name, each in {"day 35": study, "day 49": updated}.items():
     lower, upper = (end["infectious"].sel(time=63) for end in each.forecast.interval())
     print(f"On {name}, the 95% interval for day 63 is {lower:,.0f} to {upper:,.0f}.")

@@ -3,7 +3,8 @@
 from attrs import field, frozen
 
 from discframe.analysis.prediction import focused
-from discframe.analysis.projection import ProjectedDiscrepancy, Projection
+from discframe.analysis.projected import ProjectedDiscrepancy
+from discframe.analysis.projection import Projection
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import FittedEmulator
 from discframe.core.observations import Observations

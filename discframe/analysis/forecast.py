@@ -6,7 +6,7 @@ from math import ceil
 from typing import Literal
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from discframe.analysis.prediction import (
     check_discrepancy,
@@ -143,19 +143,14 @@ class Forecast(Analysis):
         """What this forecast believes of reality, from the runs that the study has."""
         posterior = study.posterior if self.weighting == "posterior" else None
         assumed = self.discrepancy or (posterior.discrepancy if posterior else None)
-        return Reality.of(study, assumed, self.emulator, self.given)
+        reality = Reality.of(study, assumed, self.emulator, self.given)
+        return evolve(reality, decisions=self.decisions)
 
     def weighted_inputs(self, study: Study, reality: Reality) -> tuple[Array, Array]:
         """The inputs to pool, (points, inputs), and their weights."""
-        inputs, weights = self._drawn(study, reality)
-        if self.decisions:
-            inputs = reality.decided(inputs, self.decisions, also=inputs)[0]
-        return inputs, weights
-
-    def _drawn(self, study: Study, reality: Reality) -> tuple[Array, Array]:
         seed, by_fit = derive_seed(study.seed, "forecast"), self.weighting == "fit"
         if not isinstance(self.inputs, int):
-            inputs = study.space.array(self.inputs)
+            inputs = reality.held(study.space.array(self.inputs))
             fit = np.nan_to_num(reality.log_density(inputs)) if by_fit else np.zeros(len(inputs))
             return inputs, np.exp(fit - fit.max())
         if self.weighting == "posterior":
@@ -168,7 +163,7 @@ class Forecast(Analysis):
             drawn = reality.inputs_at(scores[resample(weights, self.inputs, generator(seed))])
         else:
             drawn = study.space.array(reality.region.sample(self.inputs, seed, prior=True))
-        inputs, group = group_rows(drawn)
+        inputs, group = group_rows(reality.held(drawn))
         return inputs, np.bincount(group).astype(float)
 
     def _noted(self, study: Study, forecast: PooledForecast) -> Study:

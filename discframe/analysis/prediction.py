@@ -136,9 +136,9 @@ def check_discrepancy(
 
 
 def check_emulator(emulator: Emulator | None, study: Study) -> None:
-    """Refuse a field emulator's weights or basis if they do not fit the outputs."""
-    if isinstance(emulator, FieldEmulator) and study.layout is not None:
-        emulator.check(study.layout)
+    """Refuse an emulator whose arguments do not suit the study."""
+    if emulator is not None:
+        emulator.check(study.runs)
 
 
 def check_observations(emulator: Emulator | None, observations: Observations) -> None:

@@ -1,15 +1,12 @@
 """A few linear summaries that stand for very many observations."""
 
 import logging
-from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 from attrs import evolve, frozen
 from scipy.linalg import eigh
 
-from discframe.core.arrays import Array, Index, chunks, group_rows
-from discframe.core.covariance import Rooted
+from discframe.core.arrays import Array, chunks
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator, FittedEmulator
 from discframe.core.layout import Layout
@@ -21,7 +18,6 @@ from discframe.core.summaries import projected, with_summaries
 from discframe.emulators.field.basis import given_patterns, numbered
 from discframe.emulators.field.emulator import FieldEmulator
 from discframe.emulators.field.ensemble import Ensemble, principal
-from discframe.emulators.smoother import Smoother
 from discframe.study.record import Study
 
 SUMMARY = "field_summary"
@@ -31,7 +27,6 @@ _SPARE = 15  # further patterns among which to rotate, and the most to add for t
 _FAINT = 0.25  # a summary whose variance over the runs is less than this share of its error
 _FAR = 4.0  # error sds
 _UNCORRELATED = 1e-3
-_ANCHORS = 60
 _TRIALS = 16
 
 
@@ -86,7 +81,7 @@ class Projection:
         ensemble = _expectations(runs, outputs, discrepancy)
         raw = Ensemble(lambda part: runs.output_array[:, needed[part]], len(runs), len(needed))
         typical = np.concatenate([mean for _, mean, _ in raw.slices()])
-        error = _reality(discrepancy, runs.take(slice(-1, None)), typical[None], outputs)
+        error = reality_at(discrepancy, runs.take(slice(-1, None)), typical[None], outputs)
         error += observed.moments
         centre, weight, gram, along, length = _compare(ensemble, observed, error.variances[0])
         sizes, vectors = principal(gram)
@@ -166,7 +161,7 @@ class Projection:
         )
 
 
-def _reality(discrepancy: Discrepancy, at: Runs, values: Array, outputs: Layout) -> Moments:
+def reality_at(discrepancy: Discrepancy, at: Runs, values: Array, outputs: Layout) -> Moments:
     """Reality's ``outputs`` at some runs' inputs, if those that it needs had ``values``."""
     exact = Moments.exact(discrepancy.needs(outputs), values)
     reality = discrepancy.apply(at.space.columns(at.input_array), exact)
@@ -178,7 +173,7 @@ def _expectations(runs: Runs, outputs: Layout, discrepancy: Discrepancy) -> Ense
 
     def read(part: slice) -> Array:
         needed = runs.layout.locate(discrepancy.needs(outputs.take(part)))
-        return _reality(discrepancy, runs, runs.output_array[:, needed], outputs.take(part)).means
+        return reality_at(discrepancy, runs, runs.output_array[:, needed], outputs.take(part)).means
 
     return Ensemble(read, len(runs), len(outputs))
 
@@ -251,75 +246,3 @@ def _excess(left: float, gram: Array, error: Moments, weight: Array) -> float:
     expected = np.mean(trials) + novelty
     plain = left > expected + 6 * np.std(trials) + novelty + 1e-8 * np.trace(gram)
     return float(np.sqrt(left / max(expected, 1e-300))) if plain else 0.0
-
-
-@frozen(eq=False)
-class ProjectedDiscrepancy(Discrepancy):
-    """A discrepancy of the field, as one of its summaries.
-
-    It is worked out at the runs nearest to the observations, and smoothed between them if it
-    varies. So its cost at other inputs does not grow with the field.
-    """
-
-    projection: Projection
-    source: Discrepancy
-
-    @cached_property
-    def _anchors(self) -> tuple[Array, Array]:
-        """Some runs' unit inputs, and at each the shift and then the covariance's root, flat."""
-        projection, runs = self.projection, self.projection.runs
-        runs = runs.take(np.unique(group_rows(runs.input_array)[1], return_index=True)[1])
-        distance = np.linalg.norm(runs.output_array - projection.observations.moments.means, axis=1)
-        runs = runs.take(np.argsort(distance, kind="stable")[:_ANCHORS])
-        found: list[Array] = []
-        first = np.empty(0)
-        for row in range(len(runs)):
-            reality, shift = self._at(runs.take(slice(row, row + 1)))
-            # Two runs that agree show that the correlation is fixed, so equal variances suffice.
-            if (
-                row > 1
-                and np.allclose(found[0], found[1])
-                and np.array_equal(reality.variances, first)
-            ):
-                root = found[0][len(shift) :]
-            else:
-                sizes, axes = np.linalg.eigh(projected(reality, projection.matrix)[0])
-                root = (axes * np.sqrt(sizes.clip(0)) @ axes.T).ravel()
-            first = first if row else reality.variances
-            found.append(np.append(shift, root))
-        return runs.space.to_unit(runs.input_array), np.array(found)
-
-    def _at(self, run: Runs) -> tuple[Moments, Array]:
-        projection, outputs = self.projection, self.projection.outputs
-        known = projection.discrepancy.needs(outputs)
-        values = np.append(1, run.output_array)[None] @ projection.patterns
-        before = _reality(projection.discrepancy, run, values, outputs)
-        if self.source is projection.discrepancy:
-            return before, np.zeros(len(projection.matrix))
-        needed = self.source.needs(outputs)
-        reality = _reality(self.source, run, values[:, known.locate(needed)], outputs)
-        return reality, projection.matrix @ (reality.means - before.means)[0]
-
-    @cached_property
-    def _smoother(self) -> Smoother | None:
-        inputs, values = self._anchors
-        return None if np.allclose(values, values[0]) else Smoother(inputs, values, 0 * values)
-
-    def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
-        """Add the summaries' discrepancy."""
-        space, size = self.projection.runs.space, len(self.projection.matrix)
-        columns: Index = self.projection.runs.layout.locate(prediction.layout)
-        wanted = np.append(columns, size + size * columns[:, None] + np.arange(size))
-        if self._smoother is None:
-            values, doubt = self._anchors[1][:1, wanted], np.zeros((1, len(wanted)))
-        else:
-            values, doubt = self._smoother.predict(space.to_unit(space.array(inputs)), wanted)
-        shift, root = (
-            values[:, : len(columns)],
-            values[:, len(columns) :].reshape(len(values), len(columns), size),
-        )
-        doubt = doubt[:, : len(columns)] + doubt[:, len(columns) :].reshape(root.shape).sum(axis=2)
-        roots = np.broadcast_to(root, (len(prediction.means), *root.shape[1:]))
-        zero = np.broadcast_to(0.0, prediction.means.shape)
-        error = Moments(prediction.layout, zero, (roots**2).sum(axis=2), zero, Rooted(roots))
-        return (prediction + error).plus(shift, np.sqrt(doubt))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -18,7 +18,8 @@ from discframe.analysis.prediction import (
     predictor_for,
     usual_runs,
 )
-from discframe.analysis.projection import ProjectedDiscrepancy, Projection
+from discframe.analysis.projected import ProjectedDiscrepancy
+from discframe.analysis.projection import Projection
 from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks
 from discframe.core.consistency import Consistency
 from discframe.core.discrepancy import Discrepancy
@@ -54,6 +55,7 @@ class Reality:
         observations: z and e.
         region: The inputs that are allowed.
         summaries: If a field's summaries stand for z: their projection, and their emulators.
+        decisions: Inputs that are held at known values.
     """
 
     predictor: Predictor
@@ -61,6 +63,7 @@ class Reality:
     observations: Observations | None
     region: Region
     summaries: tuple[Projection, Predictor] | None = None
+    decisions: Mapping[str, float] = field(factory=dict)
 
     @classmethod
     def of(
@@ -121,7 +124,14 @@ class Reality:
 
     def inputs_at(self, scores: Array) -> Array:
         """The inputs whose normal scores under the priors are ``scores``."""
-        return self.region.space.from_quantiles(special.ndtr(scores))
+        return self.held(self.region.space.from_quantiles(special.ndtr(scores)))
+
+    def held(self, inputs: Array) -> Array:
+        """``inputs``, with the decisions' values in place of their own."""
+        space = self.region.space
+        return (
+            space.array({**space.columns(inputs), **self.decisions}) if self.decisions else inputs
+        )
 
     def log_likelihood(self, scores: Array) -> Array:
         """:meth:`log_density`, by normal scores."""
@@ -157,19 +167,13 @@ class Reality:
         dataset = self.predictor.space.dataset(inputs)
         return PooledForecast.pool(dataset, weights, adjusted, unadjusted, simulated.select(wanted))
 
-    def decided(
-        self, inputs: Array, *options: Mapping[str, float], also: Array | None = None
-    ) -> list[Array]:
-        """``inputs`` under each option. Between those and ``also``, the past must not differ."""
-        space = self.predictor.space
-        settings = [space.array({**space.columns(inputs), **option}) for option in options]
+    def decided(self, inputs: Array, *options: Mapping[str, float]) -> list[Array]:
+        """``inputs`` under each option. What was observed must not differ between them."""
+        settings = [evolve(self, decisions=option).held(inputs) for option in options]
         if self.observations is None or not self.observed.size:
             return settings
         measured = self.observations.measurements()
-        first, *others = (
-            self.at(points)[0].select(measured.layout)
-            for points in (settings if also is None else [*settings, also])
-        )
+        first, *others = (self.at(points)[0].select(measured.layout) for points in settings)
         for other in others:
             doubt = GUARD * np.sqrt(first.variances + other.variances)
             allowed = doubt + np.sqrt(measured.moments.variances) / 2 + 1e-4 * np.abs(first.means)

@@ -34,6 +34,9 @@ class Emulator(ABC):
     def fit_output(self, training: Training) -> Surface:
         """Fit one output, or raise FitError to leave it out while the others carry on."""
 
+    def check(self, runs: Runs) -> None:  # noqa: B027 - optional on purpose
+        """Raise InputError for arguments that do not suit a study's runs, which may be none yet."""
+
     def fit(
         self,
         runs: Runs,

@@ -106,11 +106,3 @@ def instance(kind: type, *, optional: bool = False) -> Any:
             )
 
     return validate
-
-
-def masks_differ(name: str) -> str:
-    """Say that runs have values in different cells of a field, and what to do."""
-    return (
-        f"The mask of {name!r} differs between runs. Fill the cells that come and go, such as dry "
-        "ones, with a value that means so; or mask every cell that any run lacks."
-    )

@@ -11,9 +11,10 @@ from attrs import frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Mask
-from discframe.core.errors import InputError, SimulatorError, listing, masks_differ
+from discframe.core.errors import InputError, SimulatorError, listing
 from discframe.core.grid import expand
 from discframe.core.layout import Layout
+from discframe.core.masks import masks_differ
 
 MASK = "mask"
 """The name of a coordinate that is False in the cells of a field that are not outputs."""

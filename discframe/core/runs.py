@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.derived import DerivedOutput
-from discframe.core.errors import DerivationError, InputError, listing, masks_differ
+from discframe.core.errors import DerivationError, InputError, listing
 from discframe.core.layout import Layout, Outputs
+from discframe.core.masks import unmasked
 from discframe.core.seeds import repeat_seeds
 from discframe.core.space import ParameterSpace, Points
 
@@ -112,7 +113,7 @@ class Runs:
         if text := [name for name in outputs if outputs[name].dtype.kind not in "biuf"]:
             raise InputError(f"The outputs {listing(text)} are not numbers.")
         example = outputs.isel({dim: 0}, drop=True).copy(deep=True)  # a view would hold every run
-        layout = _unmasked(Layout.of(example), outputs, dim)
+        layout = unmasked(Layout.of(example), outputs, dim)
         values = layout.flatten(outputs, dim)
         runs = cls(space, layout, inputs, values, describe_failures(values, layout))
         return (
@@ -312,24 +313,6 @@ class Runs:
             rows = self.find(new.inputs, new.settings, new.seeds)
             retried[rows[rows >= 0]] = True
         return Runs.join([self.take(~retried) if retried.any() else self, new])
-
-
-def _unmasked(layout: Layout, outputs: xr.Dataset, dim: str) -> Layout:
-    """The layout without the cells of a field that no run has."""
-    kept = []
-    for name, cells in layout.grid.cells.items():
-        values = outputs[name].transpose(dim, ...).values.reshape(outputs.sizes[dim], -1)
-        somewhere = ~np.isnan(np.fmax.reduce(values).astype(float))
-        kept.append(somewhere | ~somewhere.any())
-        gaps = (
-            [np.isnan(run[somewhere].astype(float)).mean() for run in values]
-            if somewhere.any()
-            else [0]
-        )
-        # One run that stops short has failed, but so many with a few gaps have not.
-        if cells.ndim > 1 and np.mean([0 < share < 1 for share in gaps]) > 0.5:
-            raise InputError(masks_differ(name))
-    return Layout.of(layout.grid.template, np.flatnonzero(~np.concatenate(kept)))
 
 
 def run_keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from discframe.core.arrays import Array
-from discframe.core.space import Parameter, ParameterSpace, Points
+from discframe.core.parameter import Parameter
+from discframe.core.space import ParameterSpace, Points
 from discframe.plot.ranges import bin_edges, scale
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import INK, RED

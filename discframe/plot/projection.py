@@ -7,9 +7,9 @@ import numpy as np
 from attrs import evolve
 
 from discframe.core.arrays import Array, Index, divide
+from discframe.core.parameter import Parameter
 from discframe.core.region import Region
 from discframe.core.seeds import generator
-from discframe.core.space import Parameter
 from discframe.plot.ranges import bin_edges
 
 _NARROW = 0.4  # a region that spans less of an input's range is seen from closer

@@ -8,7 +8,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, unknown
-from discframe.core.space import Parameter, ParameterSpace
+from discframe.core.parameter import Parameter
+from discframe.core.space import ParameterSpace
 from discframe.plot.sheet import Sheet
 from discframe.plot.style import plain
 

@@ -35,7 +35,8 @@ def findings(study: Study, summary: Summary | None) -> list[Finding]:
     if failed := int(study.runs.failed.sum()):
         headline = f"{failed:,} of {counted(len(study.runs), 'run')} failed."
         found.append(Finding(headline, f"{commonest_failure(study.runs).rstrip('.')}.", True))
-    return found or [Finding("Nothing has been matched, assessed or forecast yet.")]
+    latest = study.findings[-1:] or ["Nothing has been matched, assessed or forecast yet."]
+    return found or [Finding(*latest)]
 
 
 def _conclusions(study: Study) -> Iterator[Finding]:

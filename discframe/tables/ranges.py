@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from discframe.core.errors import InputError
-from discframe.core.space import Parameter, ParameterSpace
+from discframe.core.parameter import Parameter
+from discframe.core.space import ParameterSpace
 from discframe.tables.source import File
 from discframe.tables.table import Table
 from discframe.tables.text import key

@@ -108,5 +108,5 @@ def test_an_option_that_fails_never_passes_for_a_safe_one(lacking):
 def test_a_forecast_can_hold_a_decision(study):
     forecast = Forecast(decisions={"relief": 3}).run(study).forecast
     assert float(forecast.mean["future"]) == pytest.approx(17, abs=0.5)
-    with pytest.raises(InputError, match="was observed"):
-        Forecast(decisions={"load": 3}).run(study)
+    with pytest.raises(InputError, match="within the range"):
+        Forecast(decisions={"relief": 5}).run(study)

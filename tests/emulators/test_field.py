@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 
 from discframe import (
+    BayesLinearEmulator,
     ExternalDiscrepancy,
     FieldEmulator,
     InputError,
@@ -131,6 +132,7 @@ def test_masks_that_differ_are_named(runs):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"emulator": BayesLinearEmulator(transform="log")}, "not about the scores"),
         ({"rank": 40}, "rank of 40 needs at least 41 runs"),
         ({"weights": xr.DataArray([1.0, 2.0], {"y": [7, 8]})}, "weights are negative or missing"),
         ({"basis": xr.Dataset({"plumes": ("component", [1.0])})}, "no output 'plumes'"),

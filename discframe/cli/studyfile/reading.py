@@ -15,10 +15,11 @@ from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, count, unknown
 from discframe.core.field_parameter import FieldParameter
 from discframe.core.observations import Observations
+from discframe.core.parameter import Parameter
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
 from discframe.core.simulator import Simulator
-from discframe.core.space import Parameter, ParameterSpace
+from discframe.core.space import ParameterSpace
 from discframe.discrepancy.external import ExternalDiscrepancy
 from discframe.study.analysis import Analysis, Pipeline
 from discframe.study.record import Study

@@ -15,6 +15,7 @@ from discframe.core.runs import Runs
 from discframe.core.surface import Surface, Training
 from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
 from discframe.emulators.field.basis import COMPONENT, Basis, cell_weights, given_patterns
+from discframe.emulators.layers import needing_own_units
 from discframe.emulators.stochastic import StochasticEmulator
 
 
@@ -48,6 +49,11 @@ class FieldEmulator(Emulator):
             raise InputError(
                 "A FieldEmulator wraps an emulator of one output, not another field's."
             )
+        if self.emulator and (layer := needing_own_units(self.emulator)):
+            raise InputError(
+                f"A FieldEmulator cannot wrap this {type(layer).__name__}, which knows about the "
+                "outputs themselves and not about the scores of their patterns."
+            )
         if self.basis is not None and COMPONENT not in self.basis.dims:
             raise InputError(f"The patterns of a basis must lie along a dimension {COMPONENT!r}.")
 
@@ -55,11 +61,12 @@ class FieldEmulator(Emulator):
         """The emulator of one score."""
         return self.emulator or (StochasticEmulator() if stochastic else BayesLinearEmulator())
 
-    def check(self, layout: Layout) -> None:
-        """Refuse weights or a basis that do not fit these outputs."""
-        cell_weights(layout, self.weights)
-        if self.basis is not None:
-            given_patterns(layout, self.basis)
+    def check(self, runs: Runs) -> None:
+        """Refuse weights or a basis that do not fit the outputs."""
+        if len(runs.layout):
+            cell_weights(runs.layout, self.weights)
+            if self.basis is not None:
+                given_patterns(runs.layout, self.basis)
 
     def fit_output(self, training: Training) -> Surface:
         """Fit one output alone, as for a derived one that some runs lack."""
@@ -70,7 +77,7 @@ class FieldEmulator(Emulator):
     ) -> "FittedField":
         """Fit all of ``outputs`` together; see :meth:`Emulator.fit`."""
         plain = super().fit(runs, outputs, noise=noise, lazy=True)
-        self.check(plain.layout)
+        self.check(plain.runs)
         if (made := len(plain.runs)) < max(LEAST_RUNS, (self.rank or 0) + 1):
             wanted = f"A rank of {self.rank}" if self.rank else "A FieldEmulator"
             raise InputError(
