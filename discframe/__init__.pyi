@@ -8,6 +8,7 @@ from .analysis.assessment import DiscrepancyAssessment as DiscrepancyAssessment
 from .analysis.calibration import Calibration as Calibration
 from .analysis.choice import Choices as Choices
 from .analysis.choice import ControlChoice as ControlChoice
+from .analysis.entropy import entropy_design as entropy_design
 from .analysis.forecast import Forecast as Forecast
 from .analysis.history_match import HistoryMatch as HistoryMatch
 from .analysis.informed import InformedSubspace as InformedSubspace

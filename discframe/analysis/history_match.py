@@ -1,7 +1,8 @@
 """History matching: ruling out the inputs that cannot reproduce the observations."""
 
 from collections.abc import Mapping
-from typing import Any
+from math import ceil
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import xarray as xr
 from attrs import evolve, field, frozen
 from attrs.validators import optional
 
+from discframe.analysis.batches import without_short_wave
+from discframe.analysis.entropy import NOT_JOINT, entropy_design
 from discframe.analysis.field_wave import field_wave
 from discframe.analysis.prediction import (
     by_summaries,
@@ -30,11 +33,14 @@ from discframe.core.implausibility import FEW_TARGETS, default_cutoff
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
 from discframe.core.runs import Runs
+from discframe.core.seeds import derive_seed
 from discframe.core.wave import Rule, Wave, check_measure
 from discframe.discrepancy.structural import StructuralDiscrepancy
 from discframe.emulators.field.emulator import FieldEmulator
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
+
+Design = Literal["space-filling", "entropy"]
 
 MOST_WAVES = 15
 
@@ -63,9 +69,12 @@ class HistoryMatch(Analysis):
         emulator: What to fit to each output. By default a ``BayesLinearEmulator``, or nothing
             if the simulator is fast. A ``FieldEmulator`` judges over 50 observations together,
             through a few summaries.
+        design: Where runs go after the first wave: ``"space-filling"`` spreads them through the
+            region, and ``"entropy"`` puts them where they best show which inputs match.
         runs: The inputs in each wave. By default, five for each input of the space at first and
             then three, and at least 20; or 750 for a direct match. Runs already in the region
-            count towards the first wave.
+            count towards the first wave. In an entropy design it is the size of a batch, and may
+            be one: a wave is refitted after each batch until it has the default size.
         budget: The most runs to make; by default, those of ``waves`` waves.
         waves: The most waves; by default 15, unless there is a budget.
         cutoff: The greatest implausibility kept: by default three, rising slowly past 50 targets.
@@ -83,6 +92,9 @@ class HistoryMatch(Analysis):
     )
     emulator: Emulator | None = field(
         default=None, kw_only=True, validator=instance(Emulator, optional=True)
+    )
+    design: Design = field(
+        default="space-filling", kw_only=True, validator=one_of("space-filling", "entropy")
     )
     runs: int | None = field(default=None, kw_only=True, validator=count(1, 10**6))
     budget: int | None = field(default=None, kw_only=True, validator=count(0))
@@ -105,6 +117,8 @@ class HistoryMatch(Analysis):
         )
         check_measure(most, self.nth, self.multivariate)
         check_emulator(self.emulator, study)
+        if self._sequential(study) and (self.multivariate or self._by_summaries(study)):
+            raise InputError(NOT_JOINT)
         if study.layout is not None:
             check_discrepancy(
                 self.discrepancy, study, study.layout.take(targets.locate(study.layout))
@@ -118,20 +132,31 @@ class HistoryMatch(Analysis):
         )
 
     def size(self, study: Study) -> int:
-        """How many inputs the next wave has."""
+        """How many inputs the next wave, or batch, has."""
         return self._size(study, first=not study.region.waves)
 
     def _size(self, study: Study, first: bool) -> int:
         if is_direct(study, self.emulator):
             return self.runs or DIRECT_RUNS
-        # Small waves put more of the runs where they matter, but the first must see everything.
-        return self.runs or max((5 if first else 3) * len(study.space), 20)
+        usual = _usual_size(study, first)
+        return (
+            max(self.runs or 0, usual) if first and self._sequential(study) else self.runs or usual
+        )
+
+    def _sequential(self, study: Study) -> bool:
+        return self.design == "entropy" and not is_direct(study, self.emulator)
+
+    def _most_batches(self, study: Study) -> int:
+        if not self._sequential(study):
+            return self._most_waves
+        each = ceil(_usual_size(study, first=False) / self._size(study, first=False))
+        return self._most_waves * each if study.region.waves else 1 + (self._most_waves - 1) * each
 
     def planned_runs(self, study: Study) -> int:
         """The runs of every wave that it may make; it often stops sooner."""
         if study.simulator is None:
             return 0
-        later = 0 if is_direct(study, self.emulator) else self._most_waves - 1
+        later = 0 if is_direct(study, self.emulator) else self._most_batches(study) - 1
         inputs = self.size(study) + later * self._size(study, first=False)
         runs = inputs * (self.replicates if study.runs.stochastic else 1)
         return runs if self.budget is None else min(runs, self.budget)
@@ -141,8 +166,20 @@ class HistoryMatch(Analysis):
         return self.waves or (100 if self.budget else MOST_WAVES)
 
     def ask(self, study: Study, count: int | None = None) -> xr.Dataset:
-        """The inputs to run next, along ``point``: by default, one wave's worth."""
-        return study.space.dataset(new_inputs(study, count or self.size(study)))
+        """The inputs to run next, along ``point``: by default, one wave's or batch's worth."""
+        return study.space.dataset(self._new_inputs(study, count or self.size(study)))
+
+    def _new_inputs(self, study: Study, count: int) -> Array:
+        if not (self._sequential(study) and study.region.waves):
+            return new_inputs(study, count)
+        chosen = entropy_design(
+            study.region,
+            count,
+            derive_seed(study.seed, "design", len(study.runs)),
+            avoid=study.runs.input_array,
+            replicates=self.replicates if study.runs.stochastic else 1,
+        )
+        return study.space.array(chosen)
 
     def tell(
         self, study: Study, runs: Runs | xr.Dataset | pd.DataFrame | Mapping[str, Any]
@@ -159,12 +196,12 @@ class HistoryMatch(Analysis):
         # The run that showed what the outputs are belongs to this match.
         spent = int((study.runs.wave > len(study.region.waves)).sum()) if self.budget else 0
         wanted = size - int(study.region.contains(study.runs.input_array).sum()) // replicates
-        for _ in range(self._most_waves):
+        for _ in range(self._most_batches(study)):
             if self.budget is not None:
                 wanted = min(wanted, (self.budget - spent) // replicates)
             was_empty = not study.region.volume
             if wanted > 0 and study.simulator is not None:
-                inputs = _second_look(study, wanted) if was_empty else new_inputs(study, wanted)
+                inputs = (_second_look if was_empty else self._new_inputs)(study, wanted)
                 study = study.simulate(inputs.repeat(replicates, axis=0))
                 spent += len(inputs) * replicates
             with study.kept_on_error():
@@ -213,6 +250,8 @@ class HistoryMatch(Analysis):
         return self.nth == 1 and by_summaries(self.emulator, self._targets(study))
 
     def _wave(self, study: Study) -> Study:
+        if self._sequential(study):
+            study = without_short_wave(study, self._targets(study), _usual_size(study, first=False))
         wave = whole = self._whole_wave(study)
         if self._by_summaries(study):
             wave = field_wave(study, whole, self.cutoff)
@@ -291,6 +330,11 @@ class HistoryMatch(Analysis):
         noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
         guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
         return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)
+
+
+def _usual_size(study: Study, first: bool) -> int:
+    # Small waves put more of the runs where they matter, but the first must see everything.
+    return max((5 if first else 3) * len(study.space), 20)
 
 
 def _second_look(study: Study, count: int) -> Array:

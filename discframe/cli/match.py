@@ -20,6 +20,13 @@ class Rule(StrEnum):
     standard = "standard"
 
 
+class Design(StrEnum):
+    """The choices of ``--design``."""
+
+    space_filling = "space-filling"
+    entropy = "entropy"
+
+
 def match(
     runs: Annotated[
         list[Path],
@@ -58,6 +65,13 @@ def match(
             "standard cuts on implausibility alone."
         ),
     ] = Rule.guarded,
+    design: Annotated[
+        Design,
+        typer.Option(
+            help="space-filling spreads the proposed inputs through the region; entropy puts "
+            "them where they best show which inputs match."
+        ),
+    ] = Design.space_filling,
     seed: Seed = 0,
 ) -> None:
     """Rule out inputs that cannot match the targets, and propose the next runs."""
@@ -70,6 +84,8 @@ def match(
     waves = read_waves(runs, space, observations.layout.labels)
     points = None if check is None else read_points(check, space)
 
+    from attrs import evolve
+
     from discframe import ExternalDiscrepancy, HistoryMatch
     from discframe.cli import matching
     from discframe.cli.results import Results
@@ -79,5 +95,7 @@ def match(
     results = Results.plan(out, given, waves[0][1], checking=points is not None)
     analysis = HistoryMatch(ExternalDiscrepancy(**discrepancy), rule=rule.value)
     study, history = matching.tell_each(analysis, observations, waves, seed)
+    # Only the proposals follow the design, so that even a small file stays a wave of its own.
+    analysis = evolve(analysis, design=design.value)
     for label, path in matching.write(results, analysis, study, history, propose, points).items():
         show(label, path)
