@@ -1,5 +1,7 @@
 """Bayesian calibration within the region."""
 
+from functools import partial
+
 from attrs import evolve, field, frozen
 
 from discframe.analysis.prediction import (
@@ -7,10 +9,11 @@ from discframe.analysis.prediction import (
     check_emulator,
     check_observations,
     is_direct,
-    usual_runs,
 )
-from discframe.analysis.reality import Reality, note_consistency, ready_to_emulate
+from discframe.analysis.reality import Reality, note_consistency
+from discframe.analysis.refining import most_runs, ready_to_emulate, refined
 from discframe.analysis.sampler import Sampler
+from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, count, instance
@@ -62,8 +65,7 @@ class Calibration(Analysis):
 
     def planned_runs(self, study: Study) -> int:
         """Enough to emulate the region. A fast simulator's runs are not kept, or counted."""
-        emulated = study.simulator is not None and not is_direct(study, self.emulator)
-        return usual_runs(study) * emulated
+        return most_runs(study, self.emulator)
 
     def apply(self, study: Study) -> Study:
         """Give the study its posterior."""
@@ -76,11 +78,20 @@ class Calibration(Analysis):
             )
         sampler = Sampler(self.draws, self.most_steps)
         study = ready_to_emulate(study, self.emulator)
+        believe = partial(Reality.of, discrepancy=self.discrepancy, emulator=self.emulator)
+        if is_direct(study, self.emulator):
+            reality = believe(study)
+        else:
+            study, reality, *_ = refined(study, believe, _roughly_weighted)
         with study.kept_on_error():
-            reality = Reality.of(study, self.discrepancy, self.emulator)
             study = reality.note(study)
             posterior = evolve(sampler.sample(reality, study.seed), discrepancy=self.discrepancy)
         study = sampler.note(study, posterior)
         return note_consistency(
             study, reality.consistency(posterior.input_array, posterior.weight_array)
         )
+
+
+def _roughly_weighted(study: Study, reality: Reality) -> tuple[Array, Array]:
+    scores, weights = reality.weighted_scores(500, study.seed)
+    return reality.inputs_at(scores), weights

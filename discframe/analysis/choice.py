@@ -10,7 +10,7 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.analysis.forecast import Forecast
-from discframe.analysis.reality import Reality, check_decisions, ready_to_emulate
+from discframe.analysis.reality import Reality, check_decisions
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, count, instance, listing
 from discframe.core.forecast import PooledForecast
@@ -128,9 +128,9 @@ class ControlChoice(Analysis):
 
     def apply(self, study: Study) -> Study:
         """Give the study its choices."""
-        study = ready_to_emulate(study, self.forecast.emulator)
+        study, reality, inputs, weights = self.forecast.prepared(study)
         with study.kept_on_error():
-            choices = self._compare(study, self.forecast.reality(study))
+            choices = self._compare(study, reality, inputs, weights)
         table, best = choices.to_dataset(), choices.best()
         by = "expected loss" if self.loss else "risk"
         chosen = listing(f"{name} = {value:g}" for name, value in best.items())
@@ -139,12 +139,11 @@ class ControlChoice(Analysis):
             finding += f", and a risk of {float(table['risk'][table['loss'].values.argmin()]):.1%}"
         return study.noting(f"{finding}.", choices=choices)
 
-    def _compare(self, study: Study, reality: Reality) -> Choices:
+    def _compare(self, study: Study, reality: Reality, inputs: Array, weights: Array) -> Choices:
         options, seed = (
             check_decisions(study.space, self.options),
             derive_seed(study.seed, "choice"),
         )
-        inputs, weights = self.forecast.weighted_inputs(study, reality)
         wanted = self.forecast.layouts(study, reality.predictor.layout)[0]
         rows = zip(*(values.tolist() for values in options.values()), strict=True)
         each = [dict(zip(options, row, strict=True)) for row in rows]

@@ -14,9 +14,9 @@ from discframe.analysis.prediction import (
     check_observations,
     count_or_points,
     is_direct,
-    usual_runs,
 )
-from discframe.analysis.reality import Reality, check_decisions, note_consistency, ready_to_emulate
+from discframe.analysis.reality import Reality, check_decisions, note_consistency
+from discframe.analysis.refining import most_runs, ready_to_emulate, refined
 from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -118,15 +118,25 @@ class Forecast(Analysis):
     def planned_runs(self, study: Study) -> int:
         """A run at each input if the simulator is fast, or else enough to emulate the region."""
         if not is_direct(study, self.emulator):
-            return 0 if study.simulator is None else usual_runs(study)
+            return most_runs(study, self.emulator, refining=self._refines)
         return self._count(study)
+
+    @property
+    def _refines(self) -> bool:
+        return self.weighting == "fit" and isinstance(self.inputs, int)
+
+    def prepared(self, study: Study) -> tuple[Study, Reality, Array, Array]:
+        """The study with the runs that its emulators need, its reality, and weighted inputs."""
+        study = ready_to_emulate(study, self.emulator)
+        if self._refines:
+            return refined(study, self.reality, self.weighted_inputs)
+        with study.kept_on_error():
+            reality = self.reality(study)
+            return study, reality, *self.weighted_inputs(study, reality)
 
     def apply(self, study: Study) -> Study:
         """Give the study its forecast."""
-        study = ready_to_emulate(study, self.emulator)
-        with study.kept_on_error():
-            reality = self.reality(study)
-            inputs, weights = self.weighted_inputs(study, reality)
+        study, reality, inputs, weights = self.prepared(study)
         if is_direct(study, self.emulator):
             study = study.simulate(inputs)
             reality = self.reality(study)
@@ -142,6 +152,8 @@ class Forecast(Analysis):
     def reality(self, study: Study) -> Reality:
         """What this forecast believes of reality, from the runs that the study has."""
         posterior = study.posterior if self.weighting == "posterior" else None
+        if posterior and posterior.why_no_forecast:
+            raise InputError(posterior.why_no_forecast)
         assumed = self.discrepancy or (posterior.discrepancy if posterior else None)
         reality = Reality.of(study, assumed, self.emulator, self.given)
         return evolve(reality, decisions=self.decisions)

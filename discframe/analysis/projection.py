@@ -6,7 +6,7 @@ import numpy as np
 from attrs import evolve, frozen
 from scipy.linalg import eigh
 
-from discframe.core.arrays import Array, chunks
+from discframe.core.arrays import Array, chunks, divide, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator, FittedEmulator
 from discframe.core.layout import Layout
@@ -26,6 +26,7 @@ USUAL_SUMMARIES = 20
 _SPARE = 15  # further patterns among which to rotate, and the most to add for the observations
 _FAINT = 0.25  # a summary whose variance over the runs is less than this share of its error
 _FAR = 4.0  # error sds
+_LEAST_ERROR = 1e-3  # of a variable's sd over the runs
 _UNCORRELATED = 1e-3
 _TRIALS = 16
 
@@ -81,12 +82,13 @@ class Projection:
         ensemble = _expectations(runs, outputs, discrepancy)
         raw = Ensemble(lambda part: runs.output_array[:, needed[part]], len(runs), len(needed))
         typical = np.concatenate([mean for _, mean, _ in raw.slices()])
-        error = reality_at(discrepancy, runs.take(slice(-1, None)), typical[None], outputs)
-        error += observed.moments
+        error = _typical_error(runs, observed, discrepancy, outputs)
         centre, weight, gram, along, length = _compare(ensemble, observed, error.variances[0])
         sizes, vectors = principal(gram)
         coordinates = along @ vectors / np.sqrt(sizes)
         rank = emulator.rank or USUAL_SUMMARIES
+        # Scatter alone gives directions as strong as this (Marchenko and Pastur).
+        faint = (1 + np.sqrt(len(outputs) / len(runs))) ** 2 if runs.stochastic else _FAINT
         if emulator.basis is None:
             far = np.flatnonzero(_reachable(coordinates, sizes / len(runs)))
             chosen = np.union1d(np.arange(len(sizes))[: rank + _SPARE], far[:_SPARE])
@@ -101,7 +103,9 @@ class Projection:
         directions = _with_error_patterns(directions, error, np.sqrt(weight))
         values = ensemble.read_by(directions)
         miss = directions @ (observed.moments.means[0] - centre)
-        rotation, rest, extended = _rotation(values, projected(error, directions)[0], miss, rank)
+        rotation, rest, extended = _rotation(
+            values, projected(error, directions)[0], miss, rank, faint
+        )
         if correcting and rest.size:
             noise, axes = np.linalg.eigh(rest.T @ projected(observed.moments, directions)[0] @ rest)
             rotation = np.hstack([rotation, rest @ axes[:, noise < 1 - _FAINT][:, :_SPARE]])
@@ -178,6 +182,36 @@ def _expectations(runs: Runs, outputs: Layout, discrepancy: Discrepancy) -> Ense
     return Ensemble(read, len(runs), len(outputs))
 
 
+def _typical_error(
+    runs: Runs, observed: Observations, discrepancy: Discrepancy, outputs: Layout
+) -> Moments:
+    """How reality and its observation would differ from the simulator's mean, at a good input."""
+    needed, seen = runs.layout.locate(discrepancy.needs(outputs)), observed.moments.means[0]
+    own = Ensemble(lambda part: runs.output_array[:, needed[part]], len(runs), len(outputs))
+    inputs, group = group_rows(runs.input_array)
+    between, within = np.zeros((2, len(outputs)))
+    replicates = np.equal.outer(group, group) / np.bincount(group)[group]
+    for part, _, departures in own.slices():
+        between[part] = np.einsum("ij,ij->j", departures, departures) / len(runs)
+        if len(inputs) < len(runs):
+            within[part] = ((departures - replicates @ departures) ** 2).sum(axis=0) / (
+                len(runs) - len(inputs)
+            )
+    variable = outputs.variables
+    spread = (np.bincount(variable, between) / np.bincount(variable).clip(1))[variable]
+    some = slice(None, None, 1 + len(outputs) // 5000)
+    misses = (runs.output_array[:, needed[: len(outputs)][some]] - seen[some]) ** 2
+    best = runs.take(np.argmin(misses @ divide(spread[some] > 0, spread[some]), keepdims=True))
+    # A relative error is as large as the observations make it, where the best run falls short.
+    values = best.output_array[:, needed]
+    values[0, : len(seen)] = np.where(
+        np.abs(seen) > np.abs(values[0, : len(seen)]), seen, values[0, : len(seen)]
+    )
+    error = reality_at(discrepancy, best, values, outputs) + observed.moments
+    # An output with no error at all would have an infinite weight.
+    return error.plus(0, np.sqrt(within + (_LEAST_ERROR**2 * spread - error.variances).clip(0)))
+
+
 def _compare(
     ensemble: Ensemble, observed: Observations, variance: Array
 ) -> tuple[Array, Array, Array, Array, float]:
@@ -186,9 +220,7 @@ def _compare(
     products = np.zeros((ensemble.runs + 1, ensemble.runs + 1))
     for part, centre[part], departures in ensemble.slices():
         both = np.vstack([departures, observed.moments.means[0, part] - centre[part]])
-        # An output with no error at all would have an infinite weight.
-        floored = np.maximum(variance[part], 1e-10 * np.einsum("ij,ij->j", both, both) / len(both))
-        weight[part] = 1 / np.where(floored > 0, floored, 1)
+        weight[part] = 1 / np.where(variance[part] > 0, variance[part], 1)
         both *= np.sqrt(weight[part])
         products += both @ both.T
     return centre, weight, products[:-1, :-1], products[-1, :-1], products[-1, -1]
@@ -224,11 +256,13 @@ def _with_error_patterns(directions: Array, error: Moments, root: Array) -> Arra
     return directions
 
 
-def _rotation(values: Array, error: Array, miss: Array, rank: int) -> tuple[Array, Array, int]:
+def _rotation(
+    values: Array, error: Array, miss: Array, rank: int, faint: float
+) -> tuple[Array, Array, int]:
     """Combinations with independent unit errors: those to use, the rest, and how many are extra."""
     signal, rotation = eigh(values.T @ values / len(values), error + 1e-6 * np.eye(len(error)))
     signal, rotation = signal[::-1].clip(0), rotation[:, ::-1]
-    leading = np.arange(len(signal)) < np.clip((signal > _FAINT).sum(), 1, rank)
+    leading = np.arange(len(signal)) < np.clip((signal > faint).sum(), 1, rank)
     extra = _reachable(miss @ rotation, signal) & ~leading
     rotation = rotation * np.where(((values @ rotation) ** 3).sum(axis=0) < 0, -1, 1)
     return rotation[:, leading | extra], rotation[:, ~(leading | extra)], int(extra.sum())

@@ -13,14 +13,12 @@ from scipy import special
 from discframe.analysis.field_wave import summarised
 from discframe.analysis.prediction import (
     by_summaries,
-    is_direct,
-    new_inputs,
     predictor_for,
-    usual_runs,
 )
 from discframe.analysis.projected import ProjectedDiscrepancy
 from discframe.analysis.projection import Projection
-from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks
+from discframe.analysis.sampler import weighted_scores
+from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks, divide
 from discframe.core.consistency import Consistency
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -32,9 +30,8 @@ from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.region import Region
-from discframe.core.seeds import derive_seed, generator
+from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
-from discframe.core.tempering import temper
 from discframe.core.update import adjust
 from discframe.core.weights import resample
 from discframe.discrepancy.structural import StructuralDiscrepancy
@@ -122,6 +119,17 @@ class Reality:
                 density[part] = adjust(reality, self.observations, reality.layout.take(slice(0)))[1]
         return density
 
+    def emulator_share(self, inputs: Array) -> float:
+        """The emulators' mean share of each measurement's variance at ``inputs``."""
+        if self.summaries:
+            return self._brief.emulator_share(inputs)
+        if self.observations is None or not self.observed.size or not self.predictor.separable:
+            return 0.0
+        measured = self.observations.measurements()
+        reality = self.at(inputs)[1].select(measured.layout)
+        shares = divide(reality.reducible, reality.variances + measured.moments.variances)
+        return float(np.nan_to_num(shares).mean())
+
     def inputs_at(self, scores: Array) -> Array:
         """The inputs whose normal scores under the priors are ``scores``."""
         return self.held(self.region.space.from_quantiles(special.ndtr(scores)))
@@ -143,11 +151,7 @@ class Reality:
 
     def weighted_scores(self, count: int, seed: int) -> tuple[Array, Array]:
         """The normal scores of ``count`` inputs, and weights that make them the posterior."""
-        quantiles = self.region.prior_quantiles(count, derive_seed(seed, "forecast"))
-        scores = special.ndtri(quantiles.clip(1e-15, 1 - 1e-15))
-        if not np.isfinite(fit := self.log_likelihood(scores)).any():
-            raise DiscframeError(_NOTHING_FITS)
-        return temper(self, scores, fit, generator(seed, "tempering"))
+        return weighted_scores(self, count, seed)
 
     def forecast(self, inputs: Array, weights: Array, wanted: Layout) -> PooledForecast:
         """Adjust ``wanted`` by the observations at each input, (5.2), and pool."""
@@ -209,14 +213,6 @@ def check_decisions(space: ParameterSpace, options: Mapping[str, ArrayLike]) -> 
     if not len(values) or not decisions.allows(values).all():
         raise InputError(f"The options must lie within the range of {listing(decisions)}.")
     return decisions.columns(values)
-
-
-def ready_to_emulate(study: Study, emulator: Emulator | None) -> Study:
-    """The study, with enough runs in its region for emulators of it, if it needs them."""
-    if is_direct(study, emulator) or study.simulator is None or not study.region.volume:
-        return study
-    needed = usual_runs(study) - len(study.retained())
-    return study.simulate(new_inputs(study, needed)) if needed > 0 else study
 
 
 def note_consistency(study: Study, found: Consistency | None) -> Study:

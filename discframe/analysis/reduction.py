@@ -16,7 +16,7 @@ from discframe.analysis.prediction import (
     usual_runs,
 )
 from discframe.analysis.probing import STEP_LENGTHS, Probe
-from discframe.analysis.reality import ready_to_emulate
+from discframe.analysis.refining import ready_to_emulate
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator

@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, Mask, divide
 from discframe.core.correlation import Correlation, LowRankCorrelation
 from discframe.core.derived import DerivedOutput
-from discframe.core.errors import DiscframeError, FitError, InputError
+from discframe.core.errors import DiscframeError, FitError, InputError, instance
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
@@ -29,6 +30,9 @@ logger = logging.getLogger(__name__)
 
 class Emulator(ABC):
     """A way to learn a fast stand-in for a simulator. A subclass writes :meth:`fit_output`."""
+
+    joint: ClassVar[bool] = False
+    """Whether it needs all the outputs at once, so that no other emulator can wrap it."""
 
     @abstractmethod
     def fit_output(self, training: Training) -> Surface:
@@ -71,6 +75,16 @@ class Emulator(ABC):
         if not lazy:
             fitted.surfaces()
         return fitted
+
+
+def wrappable(owner: object, attribute: Any, emulator: object) -> None:
+    """An attrs validator of an emulator that another fits to one output at a time."""
+    instance(Emulator, optional=attribute.default is None)(owner, attribute, emulator)
+    if isinstance(emulator, Emulator) and emulator.joint:
+        raise InputError(
+            f"A {type(owner).__name__} fits one output at a time, so it cannot wrap a "
+            f"{type(emulator).__name__}."
+        )
 
 
 @frozen(eq=False, repr=False)

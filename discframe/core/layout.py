@@ -51,6 +51,12 @@ class Layout:
         """A name for each column, such as ``mass[time=4]``."""
         return [self.grid.label(cell) for cell in self.cells]
 
+    @property
+    def variables(self) -> Index:
+        """The number of each column's variable."""
+        ends = np.cumsum([cells.size for cells in self.grid.cells.values()])
+        return np.asarray(ends.searchsorted(self.cells, "right"))
+
     def take(self, columns: Index | Mask | slice) -> "Layout":
         """The layout of some of the columns."""
         return Layout(self.grid, self.cells[columns])
@@ -70,6 +76,8 @@ class Layout:
         if (absent := wanted.cells[columns < 0]).size:
             name, _ = wanted.grid.position(absent[0])
             self.grid.require(name)
+            if np.isin(cells[columns < 0][0], self.grid.masked):
+                raise InputError(f"{wanted.grid.label(absent[0])} is masked, so it is no output.")
             present = np.intersect1d(self.grid.cells[name], self.cells)
             ends = [
                 self.grid.label(cell)

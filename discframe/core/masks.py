@@ -10,18 +10,17 @@ from discframe.core.layout import Layout
 def unmasked(layout: Layout, outputs: xr.Dataset, dim: str) -> Layout:
     """The layout without the cells of a field that no run has."""
     kept = []
-    for name, cells in layout.grid.cells.items():
+    for name in layout.grid.cells:
         values = outputs[name].transpose(dim, ...).values.reshape(outputs.sizes[dim], -1)
         somewhere = ~np.isnan(np.fmax.reduce(values).astype(float))
         kept.append(somewhere | ~somewhere.any())
-        gaps = (
-            [np.isnan(run[somewhere].astype(float)).mean() for run in values]
-            if somewhere.any()
-            else [0]
-        )
-        # One run that stops short has failed, but so many with a few gaps have not.
-        if cells.ndim > 1 and np.mean([0 < share < 1 for share in gaps]) > 0.5:
-            raise InputError(masks_differ(name))
+        # A run that stops short has failed, and so has the odd one with a hole. Many have not.
+        gaps = (np.isnan(run[somewhere].astype(float)) for run in values)
+        holed = sum(bool((gap[:-1] & ~gap[1:]).any()) for gap in gaps)
+        if holed > max(1, len(values) / 10):
+            raise InputError(
+                f"{masks_differ(name)} If those runs failed, leave out all their outputs."
+            )
     return Layout.of(layout.grid.template, np.flatnonzero(~np.concatenate(kept)))
 
 

@@ -91,10 +91,11 @@ class StationaryProcess:
         if not (
             isinstance(lengths, Mapping)
             and lengths
+            and not any(isinstance(each, np.timedelta64) for each in lengths.values())
             and all(isinstance(each, Real) and 0 < float(each) < inf for each in lengths.values())
         ):
             raise InputError(
-                "lengths must give a number above zero for each coordinate, as in "
+                "lengths must be a number above zero for each coordinate (days, for dates), as in "
                 f"{{'time': 3.0}}, not {lengths!r}."
             )
 

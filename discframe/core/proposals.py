@@ -74,11 +74,18 @@ class Patchwork(NamedTuple):
         ]
         return np.asarray(logsumexp(each, 0, self.shares[:, None]))
 
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Independent points, (count, dimensions)."""
+        chosen = rng.choice(len(self.parts), count, p=self.shares)
+        points = rng.normal(size=(count, len(self.parts[0].mean)))
+        for number, part in enumerate(self.parts):
+            rows = np.flatnonzero(chosen == number)
+            points[rows] = part.mean + points[rows] @ part.root.T
+        return points
+
     def step(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Proposals that are independent of ``points``, and their log Hastings ratios."""
-        chosen = rng.choice(len(self.parts), len(points), p=self.shares)
-        means, roots = (np.array(each)[chosen] for each in zip(*self.parts, strict=True))
-        trial = means + np.einsum("nij,nj->ni", roots, rng.normal(size=points.shape))
+        trial = self.draw(len(points), rng)
         return trial, self.log_density(points) - self.log_density(trial)
 
 

@@ -211,6 +211,13 @@ class ParameterSpace:
             for each in self.parameters.values()
         )
 
+    def to_quantiles(self, array: Array) -> Array:
+        """The inverse of :meth:`from_quantiles`, by bisection."""
+        quantiles = np.full(array.shape, 0.5)
+        for step in 0.5 ** np.arange(2, 50):
+            quantiles += step * np.sign(array - self.from_quantiles(quantiles))
+        return quantiles
+
     def from_quantiles(self, unit: Array) -> Array:
         """Map the unit cube to inputs, so that uniform points become draws from the priors."""
         return np.column_stack(

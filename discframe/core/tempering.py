@@ -19,6 +19,7 @@ KEPT_SHARE = 0.4
 
 _MOST_STEPS = 100
 _MOST_MOVES = 30
+_SPREADING_STEPS = 80
 
 
 class Target(Protocol):
@@ -52,6 +53,21 @@ def temper(
             size = _move(target, points, fit, power, proposal, size, rng)
             bar.update()
     return points, _weights(fit, 1 - power)
+
+
+def spread_from(target: Target, start: Array, count: int, rng: np.random.Generator) -> Array:
+    """``count`` draws from the mode at ``start``, by differential evolution from a tiny cloud."""
+    points = np.tile(start, (count, 1))
+    density = target.log_likelihood(points) + log_prior(points)
+    for _ in range(_SPREADING_STEPS):
+        step = (rng.permutation(points) - rng.permutation(points)) * 2.4 / np.sqrt(2 * len(start))
+        shake = 10 ** rng.uniform(-12, -1, (count, 1)) * rng.normal(size=points.shape)
+        trial = points + np.where(rng.random((count, 1)) < 0.3, shake, step)
+        found = target.log_likelihood(trial) + log_prior(trial)
+        moved = found - density > -rng.exponential(size=count)
+        moved[moved] = target.allows(trial[moved])
+        points[moved], density[moved] = trial[moved], found[moved]
+    return points
 
 
 def _weights(fit: Array, power: float) -> Array:

@@ -32,6 +32,7 @@ MOST_FINE_RUNS = 2000
 _STEPS, _FOLD_STEPS = 50, 3
 _LEAST_NOISE = 1e-13  # of the output's squared range
 _CLEAR = 3.0  # the sds from zero at which rho is taken to be real
+_LEAST_TO_CHOOSE = 10
 _PREFERENCE = 1.3  # by how much held-out errors must differ to overrule that
 
 
@@ -99,7 +100,9 @@ class MultiFidelityEmulator(Layer):
         except (FitError, np.linalg.LinAlgError) as error:
             logger.info("%s is emulated without coarse runs: %s", training.output, error)
             return alone
-        if (errors := held_out_errors(alone, training)) is None:
+        # A fit to very few runs can find a term by chance, and its held-out errors hide that.
+        few = len(training.distinct) < _LEAST_TO_CHOOSE
+        if few or (errors := held_out_errors(alone, training)) is None:
             return both
         # With few runs, held-out errors are themselves noisy, so rho has a say.
         mean, sd = both.scale

@@ -9,8 +9,8 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array
-from discframe.core.emulator import Emulator, FittedEmulator
-from discframe.core.errors import InputError, instance, unknown
+from discframe.core.emulator import Emulator, FittedEmulator, wrappable
+from discframe.core.errors import InputError, unknown
 from discframe.core.layout import Outputs
 from discframe.core.runs import Runs
 from discframe.core.space import ParameterSpace
@@ -24,9 +24,7 @@ T = TypeVar("T")
 class Layer(Emulator):
     """An emulator that adds what is known about a simulator to another ``emulator``."""
 
-    emulator: Emulator = field(
-        factory=BayesLinearEmulator, kw_only=True, validator=instance(Emulator)
-    )
+    emulator: Emulator = field(factory=BayesLinearEmulator, kw_only=True, validator=wrappable)
     needs_own_units: ClassVar[bool] = True
     """Whether what it knows would be wrong for a transform of the output."""
 

@@ -4,8 +4,8 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from discframe.core.arrays import Array, Index, group_rows, split_rows
-from discframe.core.emulator import Emulator
-from discframe.core.errors import FitError, instance
+from discframe.core.emulator import Emulator, wrappable
+from discframe.core.errors import FitError
 from discframe.core.summary import Summary, limit_log_sd
 from discframe.core.surface import Surface, Training, Wrapper
 from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
@@ -25,7 +25,7 @@ class StochasticEmulator(Emulator):
         emulator: What to fit to the means and to the log sds.
     """
 
-    emulator: Emulator = field(factory=BayesLinearEmulator, validator=instance(Emulator))
+    emulator: Emulator = field(factory=BayesLinearEmulator, validator=wrappable)
 
     def fit_output(self, training: Training) -> Surface:
         """Fit one output."""

@@ -11,6 +11,7 @@ from discframe.plot.decisions import choices, scaling
 from discframe.plot.depth import implausibility
 from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
 from discframe.plot.fields import field
+from discframe.plot.generations import generations
 from discframe.plot.matrix import correlation
 from discframe.plot.posteriors import posterior
 from discframe.plot.removed import space_removed
@@ -34,6 +35,7 @@ __all__ = [
     "field",
     "forecast",
     "forecast_pairs",
+    "generations",
     "implausibility",
     "inputs",
     "outputs",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from discframe.analysis.abc.particles import Generations
 from discframe.analysis.choice import Choices
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import Consistency
@@ -16,6 +17,7 @@ Kind = TypeVar("Kind")
 _RESULTS: dict[type, tuple[str, str]] = {
     Choices: ("choices", "a ControlChoice"),
     Consistency: ("consistency", "a Calibration, or a Forecast that is weighted by fit"),
+    Generations: ("generations", "an ABC"),
     Response: ("scaling", "a DiscrepancyScaling"),
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from discframe.analysis.abc.particles import Generations
 from discframe.analysis.choice import Choices
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL, Consistency
@@ -52,6 +53,10 @@ def posterior_finding(found: Posterior) -> Finding:
     detail = f"Its {len(found.input_array):,} draws are worth at least {table['ess'].min():,.0f}"
     if "r_hat" in table:
         detail += f", and the largest R-hat is {table['r_hat'].max():.3f}"
+    if "tolerance" in found.details:
+        detail += f", at ABC's tolerance of {found.details['tolerance']:.3g}"
+    if stopped := found.details.get("stopped"):
+        return Finding("ABC stopped early.", f"{detail}: {stopped}", caution=True)
     verdict = "passes" if found.converged else "fails"
     headline = f"The posterior sample {verdict} its checks of convergence."
     return Finding(headline, f"{detail}.", caution=not found.converged)
@@ -71,6 +76,25 @@ def posterior_table(found: Posterior) -> Table:
     ]
     header = ["Input", "Mean", "sd", "95% interval", "Effective draws", "R-hat"]
     return first_rows("The posterior of each input.", header, rows)
+
+
+def generations_table(found: Generations) -> Table:
+    """Each generation of ABC."""
+    rows = [
+        [
+            str(number),
+            row.method,
+            figure(row.tolerance) if np.isfinite(row.tolerance) else "none",
+            f"{row.calls:,}",
+            f"{row.failures:,}",
+            percent(row.acceptance_rate, 2),
+            f"{row.ess:,.0f}",
+        ]
+        for number, row in enumerate(found.rows, 1)
+    ]
+    bar = "Tolerance" if found.kernel == "uniform" else "Minus log of the bound"
+    header = ["Generation", "Method", bar, "Runs", "Failed", "Accepted", "Effective draws"]
+    return first_rows("Each whole generation.", header, rows)
 
 
 def choices_finding(found: Choices) -> Finding:

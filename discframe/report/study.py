@@ -35,6 +35,10 @@ _CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
         "The posterior of the inputs.",
         "Where it differs from the prior, the observations have been informative.",
     ),
+    plot.generations: (
+        "How ABC went.",
+        "A closer tolerance is a better approximation, and accepts fewer of the runs.",
+    ),
     plot.attribution: (
         "Each source's part.",
         "The interaction is what the sources do together, beyond the sum of what each does alone.",
@@ -111,6 +115,9 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
     if study.posterior is not None:
         table = conclusions.posterior_table(study.posterior)
         yield Section("Posterior", [*pictures(plot.posterior), table])
+    if generations := study.results.get("generations"):
+        table = conclusions.generations_table(generations)
+        yield Section("ABC's generations", [*pictures(plot.generations), table])
     if summary:
         if conflict := summary["conflict"]:
             yield Section("Why nothing matches", tables.conflict(study, conflict))

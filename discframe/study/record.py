@@ -54,6 +54,7 @@ _STORED = (
 _CONDITIONAL = (
     "choices",
     "consistency",
+    "generations",
     "news",
     "scaling",
 )  # results that new observations outdate

@@ -144,3 +144,29 @@ def test_a_field_match_has_a_report(tmp_path):
     study = HistoryMatch(SMOOTH, emulator=FIELD).run(Study(None, world(SMOOTH)[0], runs=RUNS))
     study_report(study).write(tmp_path / "report.html")
     assert "through 2 summaries" in (tmp_path / "report.html").read_text()
+
+
+def pulse(a, b):
+    time = np.linspace(-2, 2, 120)
+    return {"y": xr.DataArray((3 + 2 * a) * np.exp(-2 * (time - b) ** 2) + 0.02, {"t": time})}
+
+
+PULSE = FunctionSimulator(pulse, SPACE)
+
+
+def test_a_relative_error_far_from_the_mean_field_raises_no_false_alarm():
+    noisy = pulse(0.9, -0.9)["y"] * np.random.default_rng(0).normal(1, 0.1, 120)
+    start = Study(
+        None, Observations({"y": noisy}, 0.01), runs=PULSE.run(latin_hypercube(SPACE, 30))
+    )
+    study = HistoryMatch(ExternalDiscrepancy(relative_sd=0.1), emulator=FIELD).run(start)
+    assert "unrepresented" not in study.results
+
+
+def test_runs_are_added_where_emulator_error_would_decide_the_forecast(caplog):
+    truth = pulse(0.3, -0.2)["y"]
+    study = Forecast(emulator=FIELD).run(Study(PULSE, Observations({"y": truth[:60]}, 0.002)))
+    assert 20 < len(study.runs) <= Forecast(emulator=FIELD).planned_runs(study)
+    assert np.abs(study.forecast.mean["y"] - truth[60:]).max() < 0.05
+    Forecast(emulator=FIELD).run(Study(None, study.observations, runs=study.runs.take(slice(12))))
+    assert "intervals may be too narrow" in caplog.text

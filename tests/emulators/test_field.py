@@ -15,6 +15,7 @@ from discframe import (
     Peak,
     Runs,
     SimulatorError,
+    StochasticEmulator,
     Study,
     diagnose,
     latin_hypercube,
@@ -127,6 +128,11 @@ def test_masks_that_differ_are_named(runs):
     data = runs.to_dataset()
     with pytest.raises(InputError, match="mask of 'plume' differs between runs"):
         Runs.from_data(SPACE, data.assign(plume=data["plume"].where(data["plume"] > 0.1)))
+    series = data["plume"].isel(y=0).where((data["x"] > 0) | (data["a"] < 0.6))
+    with pytest.raises(InputError, match="mask of 'plume' differs between runs"):
+        Runs.from_data(SPACE, data.assign(plume=series))
+    with pytest.raises(InputError, match="cannot wrap a FieldEmulator"):
+        StochasticEmulator(FieldEmulator())
 
 
 @pytest.mark.parametrize(

@@ -35,13 +35,10 @@ def cell_weights(layout: Layout, weights: PerOutput | None) -> Array:
     if (wrong := np.flatnonzero(~(found >= 0) | np.isinf(found))).size:
         labels = listing(layout.take(wrong[:5]).labels, 4)
         raise InputError(f"The weights are negative or missing for {labels}.")
-    variable = _variables(layout)
+    if not found.any():
+        raise InputError("The weights are all zero.")
+    variable = layout.variables
     return divide(found, np.bincount(variable, found)[variable])
-
-
-def _variables(layout: Layout) -> Index:
-    ends = np.cumsum([cells.size for cells in layout.grid.cells.values()])
-    return np.asarray(ends.searchsorted(layout.cells, "right"))
 
 
 def given_patterns(layout: Layout, basis: xr.Dataset) -> Array:
@@ -107,7 +104,7 @@ class Basis:
         ensemble = Ensemble(
             lambda part: np.where(complete[part], values[:, part], 0), *values.shape
         )
-        mean, scales, gram = _weighted_gram(ensemble, _variables(runs.layout), weights)
+        mean, scales, gram = _weighted_gram(ensemble, runs.layout.variables, weights)
         fixed = None if given is None else _scores_on(ensemble, given[:rank], scales)
         vectors = principal(gram)[1] if fixed is None else _orthonormal(fixed)
         vectors = vectors[:, : rank or MOST_RANK]

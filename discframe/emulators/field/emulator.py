@@ -1,12 +1,14 @@
 """The emulator of a field: patterns from an SVD of the runs, and an emulator for each."""
 
+from typing import ClassVar
+
 import numpy as np
 import xarray as xr
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index
-from discframe.core.emulator import Emulator, FittedEmulator
+from discframe.core.emulator import Emulator, FittedEmulator, wrappable
 from discframe.core.errors import InputError, count, instance
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
@@ -37,18 +39,16 @@ class FieldEmulator(Emulator):
         basis: Patterns along ``component`` whose scores are emulated, in place of the SVD's.
     """
 
-    emulator: Emulator | None = field(default=None, validator=instance(Emulator, optional=True))
+    emulator: Emulator | None = field(default=None, validator=wrappable)
     rank: int | None = field(default=None, kw_only=True, validator=count())
     weights: PerOutput | None = field(default=None, kw_only=True)
     basis: xr.Dataset | None = field(
         default=None, kw_only=True, validator=instance(xr.Dataset, optional=True)
     )
 
+    joint: ClassVar[bool] = True
+
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.emulator, FieldEmulator):
-            raise InputError(
-                "A FieldEmulator wraps an emulator of one output, not another field's."
-            )
         if self.emulator and (layer := needing_own_units(self.emulator)):
             raise InputError(
                 f"A FieldEmulator cannot wrap this {type(layer).__name__}, which knows about the "
