@@ -30,6 +30,7 @@ class Posterior:
         statistics: Other values for each draw, such as its ``log_likelihood``.
         details: Figures about the whole run, such as its ``acceptance_rate``.
         discrepancy: That which it assumed, if it was not the study's own.
+        why_no_forecast: If a forecast's likelihood would not agree with it, the reason.
     """
 
     space: ParameterSpace
@@ -38,6 +39,7 @@ class Posterior:
     statistics: Mapping[str, Array] = field(factory=dict)
     details: Mapping[str, float | str] = field(factory=dict)
     discrepancy: Discrepancy | None = None
+    why_no_forecast: str = ""
 
     @property
     def input_array(self) -> Array:

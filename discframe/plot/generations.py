@@ -25,8 +25,9 @@ def generations(study: Study) -> Figure:
         "effective draws": table["ess"],
         "runs so far": table["calls"].cumsum(),
     }
-    for place, (label, values) in zip(sheet.figure.add_gridspec(2, 2), shown.items(), strict=True):
-        axes, finite = sheet.axes(place), values[np.isfinite(values)]
+    grid = sheet.figure.add_gridspec(2, 2)
+    for place, (label, values) in enumerate(shown.items()):
+        axes, finite = sheet.axes(grid[place]), values[np.isfinite(values)]
         axes.plot(finite.index, finite, "o-", color=BLUE, markersize=4)
         if 0 < 10 * finite.min() < finite.max():
             axes.set_yscale("log")

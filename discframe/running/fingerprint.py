@@ -41,15 +41,14 @@ def fingerprint(simulator: Simulator, project: Path | None) -> str:
         simulator: The simulator.
         project: Paths inside this folder count relative to it, so that it can move.
     """
+    names, identity = sorted(simulator.space.names), simulator.identity()
+    return digest_of([names, simulator.stochastic, simulator.version, identity], project)
+
+
+def digest_of(value: Any, project: Path | None = None) -> str:
+    """The same for any value, or any function."""
     digest = _Digest(project)
-    digest.add(
-        [
-            sorted(simulator.space.names),
-            simulator.stochastic,
-            simulator.version,
-            simulator.identity(),
-        ]
-    )
+    digest.add(value)
     return digest.state.hexdigest()
 
 

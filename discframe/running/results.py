@@ -31,14 +31,12 @@ def save_results(folder: Folder, state: dict[str, Any], fingerprint: str) -> Non
     provenance = {
         "simulator": fingerprint,
         "seed": str(state["seed"]),
-        "checksum": _checksum(text, data),
+        "checksum": checksum(text, data),
     }
     files = {name: export for name in _EXPORTS if (export := _export(name, state)) is not None}
-    whole = {
-        "structure": ("character", np.frombuffer(text, "u1")),
-        "arrays": ("byte", np.frombuffer(data, "u1")),
-    }
-    files[STATE] = xr.DataTree(xr.Dataset(whole, attrs={"findings": "\n".join(state["findings"])}))
+    files[STATE] = xr.DataTree(
+        packed(text, data).assign_attrs(findings="\n".join(state["findings"]))
+    )
     for name, contents in files.items():
         if not _is_current(folder, folder.path / name, contents, provenance):
             contents.attrs |= provenance
@@ -72,7 +70,19 @@ def _for_arviz(posterior: Posterior) -> xr.DataTree:
     return tree
 
 
-def _checksum(text: bytes, data: bytes) -> str:
+def packed(text: bytes, data: bytes) -> xr.Dataset:
+    """Encoded objects as a Dataset."""
+    structure, arrays = np.frombuffer(text, "u1"), np.frombuffer(data, "u1")
+    return xr.Dataset({"structure": ("character", structure), "arrays": ("byte", arrays)})
+
+
+def read_packed(file: Path) -> tuple[bytes, bytes]:
+    """The encoded objects in a file, or ValueError if it is damaged."""
+    return _contents(_read(file))
+
+
+def checksum(text: bytes, data: bytes) -> str:
+    """A digest of encoded objects."""
     digest = blake2b(text, digest_size=16)
     digest.update(data)
     return digest.hexdigest()
@@ -82,7 +92,7 @@ def _read(file: Path) -> xr.Dataset:
     """The file, or ValueError if it is damaged."""
     try:
         found = read_netcdf(file)
-        if file.name == STATE and found.attrs["checksum"] != _checksum(*_contents(found)):
+        if file.name not in _EXPORTS and found.attrs["checksum"] != checksum(*_contents(found)):
             raise ValueError("its checksum is wrong")
     except (OSError, RuntimeError, KeyError, AttributeError) as error:
         raise ValueError(error) from error

@@ -17,7 +17,9 @@ from discframe.core.calls import Call, Outcome, Outcomes, Runner
 from discframe.core.errors import StoreError
 from discframe.core.runs import Runs, Settings
 from discframe.core.simulator import Simulator
+from discframe.running.checkpoints import Checkpoint
 from discframe.running.executors import LocalWorkers, OnExecutor
+from discframe.running.fingerprint import digest_of
 from discframe.running.folder import Folder
 from discframe.running.lineage import Lineage
 from discframe.running.results import UNFINISHED, save_results
@@ -158,6 +160,14 @@ class StudyRunner(Runner):
         except ValueError as error:
             self.folder.set_aside(file, error)
             return {}
+
+    def checkpoint(self, *identity: Any) -> Checkpoint | None:
+        """A place for work that depends on the simulator and ``identity``, if there is a folder."""
+        if self._store is None:
+            return None
+        folder = self._store.folder
+        name = digest_of([self._store.fingerprint, identity], folder.path.parent)
+        return Checkpoint(folder, folder.path / "checkpoints" / f"{name}.nc")
 
     def save(self, state: dict[str, Any], *, finished: bool) -> None:
         """Write a study's results, if it has a folder.

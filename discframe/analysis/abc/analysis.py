@@ -1,0 +1,218 @@
+"""Approximate Bayesian computation, as an analysis."""
+
+import logging
+from numbers import Real
+from time import monotonic
+from typing import Literal
+
+import attrs
+import numpy as np
+from attrs import Factory, evolve, field, frozen
+from numpy.typing import ArrayLike
+
+from discframe.analysis.abc import checks
+from discframe.analysis.abc.batches import Batches
+from discframe.analysis.abc.chains import chains_posterior
+from discframe.analysis.abc.distances import NORMS, DistanceFunction, Scaling
+from discframe.analysis.abc.findings import finding, why_no_forecast, why_stopped
+from discframe.analysis.abc.kernels import Errors, GaussianKernel, Kernel, UniformKernel
+from discframe.analysis.abc.particles import Generations, Stage
+from discframe.analysis.abc.sampler import Sampler
+from discframe.analysis.abc.summaries import Summariser, SummaryFunction
+from discframe.analysis.abc.trials import Trials
+from discframe.core.discrepancy import Discrepancy
+from discframe.core.errors import (
+    DiscframeError,
+    EmptyRegionError,
+    InputError,
+    count,
+    instance,
+    listing,
+    one_of,
+    positive,
+)
+from discframe.core.posterior import Posterior
+from discframe.core.progress import progress
+from discframe.core.runs import Runs
+from discframe.running.checkpoints import Checkpoint
+from discframe.study.analysis import Analysis
+from discframe.study.record import Study
+
+
+def _distance_arguments(abc: "ABC") -> list[str]:
+    given = [name for name in ("tolerance", "summaries", "scale") if getattr(abc, name) is not None]
+    return given + ["distance"] * (abc.distance != "euclidean") + ["learn"] * bool(abc.learn)
+
+
+def _usual_kernel(abc: "ABC") -> Literal["uniform", "gaussian"]:
+    return "gaussian" if abc.discrepancy and not _distance_arguments(abc) else "uniform"
+
+
+@frozen(eq=False)
+class ABC(Analysis):
+    """Samples the posterior of the inputs within the region, by simulating and comparing.
+
+    ::
+
+        p(x | z) ∝ prior(x) E K(z, f(x)),  with the expectation over the simulator's randomness
+
+    The uniform kernel adds a draw of the discrepancy and the observation error to each run, and
+    accepts it if its summaries are within ``tolerance`` of the observed ones. The Gaussian kernel
+    is the density of those same errors, and leaves no approximation. The results are
+    ``study.posterior`` and ``study.results["generations"]``.
+
+    Args:
+        tolerance: The largest distance to accept. By default it falls until a generation of SMC
+            accepts under 2% of its runs, or rejection has spent ``most_calls``.
+        method: ``"smc"`` lowers the tolerance by generations, and proposes near the last one.
+            ``"rejection"`` proposes from the prior. ``"mcmc"`` runs chains from a small SMC.
+        draws: The least effective number of draws.
+        summaries: A function from data (runs, observed values) to (runs, summaries), applied alike
+            to runs and to the observations. By default, the observed values themselves.
+        distance: ``"euclidean"``, ``"manhattan"``, ``"maximum"``; or a function of simulated
+            summaries (runs, summaries) and the observed ones, which returns (runs,).
+        scale: What divides the summaries: one number, or one for each. By default their spread
+            under the prior; but 1 if there is only one, or ``distance`` is a function.
+        learn: Whether to replace the summaries by regressions of each input on them.
+        discrepancy: By default, the study's own.
+        kernel: By default ``"gaussian"`` if ``discrepancy`` is given and nothing about distance is,
+            and otherwise ``"uniform"``.
+        most_calls: The budget of runs. By default 20,000; or for a fast simulator 200,000, and
+            10 million if it is vectorised too.
+        most_seconds: The budget of time, for each attempt.
+    """
+
+    tolerance: float | None = None
+    method: Literal["smc", "rejection", "mcmc"] = field(
+        default="smc", kw_only=True, validator=one_of("smc", "rejection", "mcmc")
+    )
+    draws: int = field(default=1000, kw_only=True, validator=count(20, 10**6))
+    summaries: SummaryFunction | None = field(default=None, kw_only=True)
+    distance: Literal["euclidean", "manhattan", "maximum"] | DistanceFunction = field(
+        default="euclidean", kw_only=True
+    )
+    scale: ArrayLike | None = field(default=None, kw_only=True)
+    learn: bool = field(default=False, kw_only=True, validator=instance(bool))
+    discrepancy: Discrepancy | None = field(
+        default=None, kw_only=True, validator=instance(Discrepancy, optional=True)
+    )
+    kernel: Literal["uniform", "gaussian"] = field(
+        default=Factory(_usual_kernel, takes_self=True),
+        kw_only=True,
+        validator=one_of("uniform", "gaussian"),
+    )
+    most_calls: int | None = field(default=None, kw_only=True, validator=count(1, 10**12))
+    most_seconds: float | None = field(
+        default=None, kw_only=True, validator=attrs.validators.optional(positive)
+    )
+
+    def __attrs_post_init__(self) -> None:
+        tolerance = self.tolerance
+        if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < np.inf):
+            raise InputError(f"tolerance must be a number from zero up, not {tolerance!r:.60}.")
+        if self.summaries is not None and not callable(self.summaries):
+            raise InputError("summaries must be a function of an array (runs, observed values).")
+        if not callable(self.distance) and self.distance not in tuple(NORMS):
+            raise InputError(f"distance must be a function, or one of {listing(NORMS)}.")
+        if self.learn and self.scale is not None:
+            raise InputError("Learnt summaries are in sds of the priors, and take no scale.")
+        if self.kernel == "gaussian" and (given := _distance_arguments(self)):
+            raise InputError(
+                f"The Gaussian kernel is a density of the observed values, and takes no "
+                f"{listing(given)}. To use a summary with it, observe a derived output."
+            )
+
+    def check(self, study: Study) -> None:
+        """Refuse a study that cannot be simulated or compared, and try the user's functions."""
+        checks.check_study(study)
+        if study.layout is not None:
+            checks.check_kernel(self._kernel(study), study)
+
+    def planned_runs(self, study: Study) -> int:
+        """The budget. A fast simulator's runs are not kept, or counted."""
+        return 0 if study.simulator is None or study.simulator.fast else self._budget(study)
+
+    def _budget(self, study: Study) -> int:
+        assert study.simulator is not None
+        fast, vectorised = study.simulator.fast, study.simulator.vectorised
+        return self.most_calls or ((10**7 if vectorised else 200_000) if fast else 20_000)
+
+    def _kernel(self, study: Study) -> Kernel:
+        assert study.observations is not None
+        assert study.layout is not None
+        measured = study.observations.measurements()
+        errors = Errors(study.space, study.layout, measured, self.discrepancy or study.discrepancy)
+        if self.kernel == "gaussian":
+            return GaussianKernel(errors)
+        summariser, scaling = Summariser(measured, self.summaries), None
+        if self.scale is not None:
+            scale = checks.checked_scale(self.scale, len(summariser.observed))
+            scaling = Scaling(0 * scale, scale)
+        return UniformKernel(errors, summariser, self.distance, self.tolerance, scaling)
+
+    def _pilot(self, kernel: Kernel) -> str:
+        if self.learn:
+            return "regression"
+        several = isinstance(kernel, UniformKernel) and len(kernel.summariser.observed) > 1
+        return "scale" * (several and self.scale is None and isinstance(self.distance, str))
+
+    def apply(self, study: Study) -> Study:
+        """Give the study its posterior."""
+        assert study.simulator is not None
+        kernel, costly = self._kernel(study), not study.simulator.fast
+        checks.check_ready(kernel, study)
+        if study.region.waves and not study.region.volume:
+            raise EmptyRegionError(str(study.region.conflict))
+        deadline = monotonic() + (self.most_seconds or np.inf)
+        batches = Batches(study, Summariser(kernel.errors.observations), costly, deadline)
+        # A costly simulator's runs are all stored, so replaying them is its way to resume.
+        checkpoint = None if costly else self._checkpoint(study, kernel.errors)
+        with progress("ABC", None, "run") as bar:
+            trials = Trials(batches, kernel, self._budget(study), bar)
+            found = Sampler(trials, self.method, self.draws, self._pilot(kernel), checkpoint).run()
+        study = study.including(Runs.join(trials.runs)) if trials.runs else study
+        stopped = why_stopped(found, self.tolerance)
+        if found.stage is None:
+            with study.kept_on_error():
+                raise DiscframeError(f"ABC has no whole generation: {stopped}")
+        record = Generations(found.stage.rows, *found.tally[:2], stopped, self.kernel)
+        study = study.replace(posterior=self._posterior(trials, found.stage, record))
+        level = logging.WARNING if stopped else logging.INFO
+        return study.noting(finding(record, found.tally.cause), level=level, generations=record)
+
+    def _checkpoint(self, study: Study, errors: Errors) -> Checkpoint | None:
+        if study.folder is None:
+            return None
+        space, region = study.space, study.region
+        levels = np.linspace(0.001, 0.999, 101)[:, None].repeat(len(space), axis=1)
+        return study.runner.checkpoint(
+            attrs.asdict(evolve(self, most_seconds=None, discrepancy=None), recurse=False),
+            [self._budget(study), study.seed, study.derived],
+            [space.names, space.from_quantiles(levels)],
+            [region.witnesses, region.volume] if region.waves else [],
+            [errors.observations.layout.labels, errors.observations.moments],
+            errors.discrepancy and errors.discrepancy.parts,
+        )
+
+    def _posterior(self, trials: Trials, stage: Stage, record: Generations) -> Posterior:
+        particles, last, study = stage.particles, stage.rows[-1], trials.batches.study
+        details: dict[str, float | str] = {"method": f"ABC by {last.method}", "kernel": self.kernel}
+        details |= {"calls": record.calls, "acceptance_rate": last.acceptance_rate, "ess": last.ess}
+        details |= {"tolerance": last.tolerance} if self.kernel == "uniform" else {}
+        details |= {"stopped": record.stopped} if record.stopped else {}
+        if stage.walks is not None:
+            posterior = chains_posterior(trials, stage.walks)
+        else:
+            statistics = (
+                {"distance": particles.distances[None]}
+                if self.kernel == "uniform"
+                else {"log_kernel": particles.log_kernels[None]}
+            )
+            draws, weights = trials.inputs_at(particles.scores), particles.weights(last.tolerance)
+            posterior = Posterior(study.space, draws[None], weights[None], statistics)
+        return evolve(
+            posterior,
+            details=details,
+            discrepancy=self.discrepancy,
+            why_no_forecast=why_no_forecast(self.kernel, stochastic=study.runs.stochastic),
+        )
