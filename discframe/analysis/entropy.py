@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from attrs import evolve
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
@@ -26,6 +27,7 @@ _CANDIDATES = 300
 _SHORTLIST = 12
 _FANTASIES = 32
 _MOST_TARGETS = 16
+_MISTRUST = 0.01  # the share of a result's variance that is treated as noise
 _NEGLIGIBLE = 1e-9  # nats
 
 NOT_JOINT = (
@@ -146,6 +148,8 @@ def _most_telling(
     if not (len(points) and len(candidates)):
         return pool[:0]
     beliefs = classification(wave, points, weights, candidates, noise, replicates)
+    # Taken at its word, a smooth emulator would pair runs up to measure slopes.
+    beliefs = evolve(beliefs, among=beliefs.among * (1 + _MISTRUST * np.eye(len(candidates))))
     chosen: list[int] = []
     while len(chosen) < min(count, len(candidates)):
         ranked = np.argsort(-beliefs.promise(), kind="stable")

@@ -179,3 +179,17 @@ def test_jules_matches_from_its_files_as_they_are(run, data):
     assert (found["runs"], found["failed_runs"], len(found["waves"])) == (499, 24, 1)
     assert found["waves"][0]["diagnostics"]["acceptable_runs"] == 40
     assert 0 < found["volume"] < 1
+
+
+def test_an_entropy_design_proposes_runs_on_the_edge_of_the_match(run):
+    runs = read("d.csv").assign(y=lambda t: t.a + t.b + 0.01 * np.sin(40 * t.a * t.b))
+    runs[:10].to_csv("1.csv", index=False)
+    runs[10:15].to_csv("2.csv", index=False)
+    runs[15:].to_csv("3.csv", index=False)
+    gaps = {}
+    for design in ("space-filling", "entropy"):
+        arguments = "1.csv", "2.csv", "3.csv", *MATCH, "--propose", "8", "--design", design
+        assert run("match", *arguments)[0] == 0
+        assert len(summary()["waves"]) == 3
+        gaps[design] = np.abs(np.abs(read("out/next.csv").sum(axis=1) - 0.5) - 0.15).mean()
+    assert gaps["entropy"] < gaps["space-filling"] / 2

@@ -174,3 +174,20 @@ def test_a_field_joins_the_ranges(tmp_path):
     study, _ = build(tmp_path, text)
     assert study.space.names == ("x_1", "x_2")
     assert study.space.fields["x"].grid.shape == (10,)
+
+
+def test_a_match_takes_its_design_by_name(tmp_path):
+    text = """
+        targets = "targets.csv"
+        [ranges]
+        x = { lower = 0, upper = 1 }
+        [simulator]
+        kind = "function"
+        function = "model.py:line"
+        [[pipeline]]
+        kind = "HistoryMatch"
+        design = "entropy"
+        runs = 1
+    """
+    (match,) = build(tmp_path, text, targets_csv="output,value,sd\ny,1,0.1\n")[1].steps
+    assert (match.design, match.runs) == ("entropy", 1)
