@@ -5,6 +5,7 @@ from . import running as running
 from . import tables as tables
 from . import testing as testing
 from .analysis.abc.analysis import ABC as ABC
+from .analysis.abc.gp import GPABC as GPABC
 from .analysis.abc.particles import Generations as Generations
 from .analysis.assessment import DiscrepancyAssessment as DiscrepancyAssessment
 from .analysis.calibration import Calibration as Calibration

@@ -1,0 +1,50 @@
+"""What GP-ABC says about how far its posterior can be trusted."""
+
+import logging
+
+import numpy as np
+
+from discframe.analysis.abc.gp_estimates import Estimates
+from discframe.core.posterior import Posterior
+from discframe.study.record import Study
+
+_MOST_AT_EDGE = 0.02  # the share of the posterior whose log likelihood is within one of the cut
+
+
+def note_failures(study: Study, estimates: Estimates, calls: int, cause: str) -> Study:
+    """Count the runs that failed, and the inputs that gave no estimate."""
+    if failed := int(estimates.failures.sum()):
+        finding = f"{failed:,} of {calls:,} runs failed or lacked a summary, and count as misses."
+        study = study.noting(f"{finding} One cause: {cause}" if cause else finding)
+    if missing := int(estimates.missing.sum()):
+        study = study.noting(
+            f"{missing:,} inputs gave no likelihood, since too many runs failed or the summaries' "
+            "covariance was singular. The posterior keeps away from them.",
+            level=logging.WARNING,
+        )
+    return study
+
+
+def note_precision(study: Study, calls: int, doubt: float, precision: float) -> Study:
+    """Say how well the log likelihood is known, as a warning if not well enough."""
+    finding = f"After {calls:,} runs, the log likelihood has an sd of {doubt:.2g} where it is high."
+    if doubt <= precision:
+        return study.noting(finding, settled=True)
+    return study.noting(
+        f"{finding} That is short of the precision of {precision:g}, so the posterior is rough: "
+        "raise most_calls, waves or replicates.",
+        level=logging.WARNING,
+        settled=False,
+    )
+
+
+def note_edge(study: Study, posterior: Posterior, cut: float) -> Study:
+    """Warn of a posterior that presses on the log likelihood at which the last wave cut."""
+    at_edge = np.mean(posterior.statistics["total_log_likelihood"] < cut + 1)
+    if at_edge <= _MOST_AT_EDGE:
+        return study
+    return study.noting(
+        f"{at_edge:.0%} of the posterior lies at the edge of what was ruled out, as when the "
+        "priors and the data disagree. Raise the threshold.",
+        level=logging.WARNING,
+    )
