@@ -73,6 +73,5 @@ def _growth(series: Array) -> Array:
     linear, quadratic = np.vecdot(following, last), np.vecdot(following, square)
     determinant = two * four - three**2
     determinant[determinant <= 1e-12 * two * four] = np.nan
-    return np.array([four * linear - three * quadratic, two * quadratic - three * linear]) / (
-        determinant
-    )
+    numerators = four * linear - three * quadratic, two * quadratic - three * linear
+    return np.array([each / determinant for each in numerators])

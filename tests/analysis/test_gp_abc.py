@@ -11,6 +11,7 @@ from scipy import stats
 from discframe import (
     GPABC,
     ExternalDiscrepancy,
+    FitError,
     Forecast,
     HistoryMatch,
     InputError,
@@ -140,6 +141,17 @@ def test_the_abc_likelihood_finds_the_three_modes_of_the_toy(design):
     mean, sd = toy.moments(grid)
     below = stats.norm(mean, np.hypot(sd, 1)).pdf(toy.OBSERVED).cumsum()
     assert stats.kstest(draws, lambda x: np.interp(x, grid, below / below[-1])).statistic < 0.06
+
+
+def test_an_integer_input_keeps_its_emulator_when_few_values_are_left():
+    def run(lower, upper):
+        space = ParameterSpace({"a": Parameter(lower, upper, integer=True)})
+        return GPABC(precision=0.05, waves=3).run(line_study(space=space))
+
+    others = 2 * np.exp(-0.5 / NOISE**2)
+    assert np.mean(run(-4, 4).posterior.input_array != 1) == pytest.approx(others, abs=0.005)
+    with pytest.raises(FitError, match="Use ABC instead"):
+        run(0, 2)
 
 
 def test_failures_are_counted_and_weigh_against_an_input():

@@ -20,7 +20,7 @@ from discframe.analysis.history_match import Design
 from discframe.analysis.prediction import MOST_TRAINING_RUNS, usual_runs
 from discframe.analysis.sampler import Sampler
 from discframe.analysis.validation import note_validation
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import (
@@ -186,7 +186,9 @@ class GPABC(Analysis):
         self, study: Study, estimates: Estimates, estimator: Estimator
     ) -> tuple[Study, EmulatedLikelihood]:
         training = estimates.take(study.region.contains(estimates.inputs))
-        training = training.take(slice(-MOST_TRAINING_RUNS, None))
+        # A region of integers may hold too few inputs to emulate on their own.
+        enough = len(group_rows(training.inputs)[0]) >= usual_runs(study) // 2
+        training = (training if enough else estimates).take(slice(-MOST_TRAINING_RUNS, None))
         if (known := int((~training.missing).sum())) < usual_runs(study) // 2:
             raise SimulatorError(
                 f"Only {known} of {len(training.inputs)} inputs gave a likelihood. At the rest, "
@@ -194,7 +196,7 @@ class GPABC(Analysis):
                 + f" One cause of failure: {estimator.cause}"
                 * bool(estimator.cause)
             )
-        threshold = self.threshold or max(10, special.chdtri(len(study.space), 1e-3) / 2)
+        threshold = self.threshold or max(10, float(special.chdtri(len(study.space), 1e-3)) / 2)
         emulator = self.emulator or BayesLinearEmulator(transform="none")
         wave = LikelihoodWave.fit(training, estimator.errors, emulator, threshold)
         region = study.region.cut(wave)

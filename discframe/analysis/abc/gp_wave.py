@@ -11,6 +11,7 @@ from discframe.analysis.abc.kernels import Errors
 from discframe.core.arrays import Array, Mask
 from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.emulator import Emulator
+from discframe.core.errors import FitError
 from discframe.core.implausibility import GUARD
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
@@ -88,6 +89,8 @@ class LikelihoodWave(Wave):
         # As a stochastic output, so that any noise beyond the known is estimated too.
         runs = Runs(space, layout, estimates.inputs, values, failures, stochastic=True)
         fitted = emulator.fit(runs, noise=noise[:, None])
+        for reason in fitted.failures.values():
+            raise FitError(f"The log likelihood cannot be emulated: {reason}. Use ABC instead.")
         # The greatest of many noisy estimates is too high, so take what is sure to be reached.
         at_runs = fitted.predict_array(known.inputs, layout)
         greatest = compression.backward((at_runs.means - GUARD * np.sqrt(at_runs.reducible)).max())
