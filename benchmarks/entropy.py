@@ -27,7 +27,8 @@ DESIGNS = ("waves", "small batches", "entropy now", "expected entropy")
 def figures(quick):
     """Race the designs on both problems, and print a table."""
     seeds = range(2 if quick else 8)
-    table = pd.concat(each(race, [(name, seeds) for name in PROBLEMS]), keys=PROBLEMS)
+    designs = [design for design in DESIGNS if not (quick and design == "small batches")]
+    table = pd.concat(each(race, [(name, designs, seeds) for name in PROBLEMS]), keys=PROBLEMS)
     print(f"Runs to reach the error of {WAVES} space-filling waves, on average over seeds:")
     print(table.round(4).to_string())
     ours, now = (table.xs(design, level=1) for design in ("expected entropy", "entropy now"))
@@ -105,14 +106,14 @@ def progress(problem, truth, design, seeds):
         yield {"runs": runs, "error": error.mean(), "worst_lost": lost.max(), "seconds": seconds}
 
 
-def race(name, seeds):
+def race(name, designs, seeds):
     """Run each design until it is as good as the waves, or has made half as many runs again."""
     problem = Problem(name)
     truth = Truth(problem)
     waves = list(islice(progress(problem, truth, "waves", seeds), WAVES))
     goal, most = max(waves[-1]["error"], LEAST_ERROR), 1.5 * waves[-1]["runs"]
     rows = {}
-    for design in DESIGNS:
+    for design in designs:
         steps = waves if design == "waves" else progress(problem, truth, design, seeds)
         rows[design] = next(one for one in steps if one["error"] <= goal or one["runs"] >= most)
     table = pd.DataFrame.from_dict(rows, orient="index")
@@ -140,7 +141,7 @@ def at_equal_runs(name, design, seed):
     }
 
 
-def harder(seeds=range(3)):
+def harder(seeds=range(2)):
     """Print both of the product's designs on the harder problems."""
     cases = list(product(HARDER, ("space-filling", "entropy"), seeds))
     table = pd.DataFrame(each(at_equal_runs, cases), pd.MultiIndex.from_tuples(cases))

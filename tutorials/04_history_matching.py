@@ -29,9 +29,9 @@ def epidemic(infection, onset, recovery, first_cases):
     susceptible, exposed, ill, counts = 10_000 - first_cases, 0.0, first_cases, {}
     for day in range(1, 81):
         infected, sickened = infection * susceptible * ill / 10_000, onset * exposed
-        susceptible -= infected
-        exposed += infected - sickened
-        ill += sickened - recovery * ill
+        susceptible = susceptible - infected
+        exposed = exposed + infected - sickened
+        ill = ill + sickened - recovery * ill
         if day in (15, 30, 50):
             counts[f"ill_day_{day}"] = ill
     return counts | {"ever_infected": 10_000 - susceptible}
@@ -103,6 +103,24 @@ plot.space_removed(study)
 for rule in ("guarded", "standard"):
     region = study.region.under(rule)
     print(f"{rule}: {region.volume:.2g} of the space, with standard error {region.volume_se:.1g}")
+
+# %%
+# Choosing runs by entropy
+# ------------------------
+# So far each wave has spread its runs evenly. An entropy design instead chooses those that are
+# expected to leave least doubt about which inputs match. Here each design has 40 runs, and the same
+# first 20. The model is really quick, so we can check how much of each region truly matches.
+# On a model as smooth as this one, the two designs do about equally well.
+
+quick = FunctionSimulator(epidemic, space, vectorised=True, fast=True)
+truth = HistoryMatch(discrepancy).run(Study(quick, study.observations)).region
+for design in ("space-filling", "entropy"):
+    match = HistoryMatch(discrepancy, design=design, budget=40)
+    region = match.run(Study(simulator, study.observations, seed=1)).region
+    print(
+        f"{design}: {truth.contains(region.witnesses).mean():.0%} of the region matches, "
+        f"and it holds {region.contains(truth.witnesses).mean():.1%} of the matches"
+    )
 
 # %%
 # A target in the wrong units

@@ -154,7 +154,7 @@ def _most_telling(
     while len(chosen) < min(count, len(candidates)):
         ranked = np.argsort(-beliefs.promise(), kind="stable")
         shortlist: Index = ranked[~np.isin(ranked, chosen)][:_SHORTLIST]
-        results = fantasies(*beliefs.means.shape[:2], rng)
+        results = fantasies(len(beliefs.means), _FANTASIES, rng)
         gains = beliefs.gains(shortlist, results)
         if not gains.max() > _NEGLIGIBLE:
             break
