@@ -105,7 +105,7 @@ figure.supylabel("efficiency (dashed: the truth)")
 # - A history match with no discrepancy is wrong too at first. With more data it rules out
 #   everything, which is the right verdict on a model that was said to be perfect.
 # - ABC with a fixed tolerance never grows sure. But it is centred on the same wrong value, and
-#   misses the truth, at which the model is about 14% from the data: more than the tolerance.
+#   misses the truth, at which the model is 16% from the data: more than the tolerance.
 # - The three that use the discrepancy keep the truth, and stay wide. ABC with that kernel and the
 #   calibration agree, as they sample one posterior. The truth is near its upper end, and nearer as
 #   the data grow. The history match is the most cautious.

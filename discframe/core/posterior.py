@@ -13,7 +13,7 @@ from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import require_count
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
-from discframe.core.weights import effective_size, resample
+from discframe.core.weights import effective_sizes, resample
 
 MOST_R_HAT = 1.01
 LEAST_EFFECTIVE_DRAWS = 400
@@ -67,7 +67,8 @@ class Posterior:
         """For each input: its mean, sd, median and 95% interval, and the checks of convergence.
 
         ``ess`` is the effective number of draws: for chains, the less of that for the bulk and
-        that for the tails. ``r_hat`` is the rank-normalised split R-hat of Vehtari et al. (2021).
+        that for the tails; for weights, the less of (sum w)² / sum w² and that for the mean.
+        ``r_hat`` is the rank-normalised split R-hat of Vehtari et al. (2021).
         """
         values, weights = self.input_array, self.weight_array
         mean = weights @ values
@@ -80,7 +81,7 @@ class Posterior:
 
     def _checks(self) -> dict[str, Array]:
         if self.weights is not None:
-            return {"ess": np.full(len(self.space), effective_size(self.weights.ravel()))}
+            return {"ess": effective_sizes(self.input_array, self.weight_array)}
         from arviz_stats.base import array_stats  # slow to import
 
         varies = np.ptp(self.input_array, axis=0) > 0

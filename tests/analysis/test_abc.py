@@ -26,6 +26,7 @@ from discframe import (
     plot,
 )
 from discframe.analysis.abc.distances import Scaling
+from discframe.core.weights import effective_size, effective_sizes
 from discframe.examples import toy
 from discframe.report.study import study_report
 from discframe.testing import check_analysis
@@ -71,11 +72,20 @@ def test_the_toy_agrees_with_quadrature(method):
 
 
 def test_the_claimed_effective_size_explains_the_scatter_between_seeds():
-    theta, density = toy.exact_density(1)
-    mean = np.average(theta, weights=density)
-    tables = [ABC(1, draws=100).run(toy_study(seed=seed)).posterior.summary for seed in range(30)]
-    squares = sum(((t["mean"] - mean) ** 2 / t["sd"] ** 2 * t["ess"]).item() for t in tables)
-    assert stats.chi2(30).ppf(0.001) < squares < stats.chi2(30).ppf(0.999)
+    study = Study(fast(noisy), Observations({"y": 0.0}, sd=0)).with_outputs_known()
+    abc = ABC(0.3, draws=100)
+    tables = [abc.run(study.replace(seed=seed)).posterior.summary for seed in range(100)]
+    squares = sum((t["mean"] ** 2 / t["sd"] ** 2 * t["ess"]).item() for t in tables)
+    assert stats.chi2(100).ppf(0.001) < squares < stats.chi2(100).ppf(0.999)
+
+
+def test_weights_in_the_tails_lower_the_effective_size():
+    draws = np.random.default_rng(0).normal(0, 0.85, (4000, 500, 1))
+    weights = stats.norm.pdf(draws[..., 0]) / stats.norm(0, 0.85).pdf(draws[..., 0])
+    worth = 1 / np.average(draws[..., 0], axis=1, weights=weights).var()
+    claimed = effective_sizes(draws.reshape(-1, 1), weights.ravel()).item() / 4000
+    assert claimed == pytest.approx(worth, rel=0.12)
+    assert effective_size(weights.ravel()) / 4000 > 1.3 * worth
 
 
 def test_a_uniform_kernel_is_exact_under_uniform_error():

@@ -37,7 +37,8 @@ def mcmc_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
     # A chain that seldom moves is recorded as seldom, so that its memory stays small.
     thinning = ceil(0.5 / [r for r in stage.rows if r.method == "smc"][-1].acceptance_rate)
     steps = thinning * (len(walks) // 2 or _WARM_UP + _FIRST_RECORDS)
-    anywhere, nearby = proposal_for(particles), Gaussian.around(particles.scores, weights)
+    anywhere = proposal_for(particles, tolerance)
+    nearby = Gaussian.around(particles.scores, weights)
     moves, likelihood = 0, trials.kernel.log_likelihood
     for step in range(1, steps + 1):
         if rng.random() < _LOCAL_SHARE:

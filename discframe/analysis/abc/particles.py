@@ -8,7 +8,6 @@ import pandas as pd
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index, Mask
-from discframe.core.weights import effective_size
 
 
 class Particles(NamedTuple):
@@ -49,10 +48,6 @@ class Particles(NamedTuple):
         if tolerance is not None:
             logs = logs + np.maximum(self.log_kernels, -tolerance)
         return np.asarray(np.exp(logs - logs.max(initial=-np.inf)))
-
-    def worth(self, tolerance: float | None = None) -> float:
-        """The effective size under those weights. No particle is a copy of another."""
-        return effective_size(self.weights(tolerance)) if len(self.scores) else 0.0
 
 
 class Generation(NamedTuple):

@@ -23,7 +23,7 @@ MOST_GENERATIONS = 20
 
 _KEPT_SHARE = 0.25  # of a generation, within the next one's tolerance
 _LEAST_SHARE = 0.1  # or as little as this, if that reaches the goal
-_SHARES = (0.75, 0.2, 0.05)  # of proposals: near the best particles, near any, and from the prior
+_NEAR, _WIDE, _WHOLE, _PRIOR = 0.45, 0.3, 0.2, 0.05  # shares of the proposals
 _SMALLEST_BATCH = 32
 _HOPELESS = 5000
 
@@ -39,22 +39,24 @@ def row(
     """The record of a generation in which all of ``stage`` was accepted."""
     calls, failures = trials.tally.calls - before.calls, trials.tally.failures - before.failures
     rate = len(stage.scores) / calls
-    return Generation(method, tolerance, calls, failures, rate, stage.worth(tolerance))
+    return Generation(method, tolerance, calls, failures, rate, trials.worth(stage, tolerance))
 
 
-def proposal_for(particles: Particles) -> Patchwork:
-    """Gaussians that follow each mode. The prior is among them, which bounds every weight."""
+def proposal_for(particles: Particles, tolerance: float) -> Patchwork:
+    """Gaussians that follow each mode of the particles within a tolerance, and wider ones.
+
+    A proposal with thin tails gives rare large weights, and an effective size that is too high
+    until one is seen. The wide parts prevent that, and the prior bounds every weight.
+    """
     scores, weights = particles.scores, particles.weights()
-    best = particles.distances <= quantile(particles.distances, _KEPT_SHARE, weights)
-    prior = Gaussian(np.zeros(scores.shape[1]), np.eye(scores.shape[1]))
-    mixed = (
-        Patchwork.around(scores[best], weights[best]),
-        Patchwork.around(scores, weights),
-        Patchwork([prior], np.ones(1)),
-    )
+    reach = max(tolerance, quantile(particles.distances, _KEPT_SHARE, weights))
+    best, dimensions = particles.distances <= reach, scores.shape[1]
+    near, whole = Patchwork.around(scores[best], weights[best]), Gaussian.around(scores, weights)
+    widening = 1 + 1.5 / np.sqrt(dimensions)
+    wide = [part._replace(root=part.root * widening) for part in near.parts]
     return Patchwork(
-        [part for each in mixed for part in each.parts],
-        np.concatenate([share * each.shares for share, each in zip(_SHARES, mixed, strict=True)]),
+        [*near.parts, *wide, whole, Gaussian(np.zeros(dimensions), np.eye(dimensions))],
+        np.concatenate([_NEAR * near.shares, _WIDE * near.shares, [_WHOLE, _PRIOR]]),
     )
 
 
@@ -86,7 +88,7 @@ def _gather(
             new = new._replace(log_ratios=log_prior(new.scores) - proposal.log_density(new.scores))
         parts.append(new)
         proposed, found = proposed + count, Particles.join(parts)
-        worth = found.worth(tolerance if last else None) + 1e-9
+        worth = trials.worth(found, tolerance if last else None)
         if proposal is None and proposed > _HOPELESS and not len(found.scores):
             raise SimulatorError(
                 f"None of {proposed:,} runs from the prior has a distance. {trials.tally.cause}"
@@ -113,10 +115,10 @@ def smc_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
     last = False
     if goal is not None and goal >= min(tolerance, quantile(distances, _LEAST_SHARE, weights)):
         tolerance, last = goal, True
-    full = last or goal is None
-    size = population(particles.scores.shape[1], draws)
-    size = draws if last else max(size, draws * full)
-    found = _gather(trials, len(stage.rows), proposal_for(particles), tolerance, size, last=last)
+    size = draws if last else population(particles.scores.shape[1], draws)
+    size = max(size, draws) if goal is None else size  # any generation may then be the last
+    proposal = proposal_for(particles, tolerance)
+    found = _gather(trials, len(stage.rows), proposal, tolerance, size, last=last)
     rows = (*stage.rows, row("smc", trials, before, found, tolerance))
     spent = rows[-1].acceptance_rate < LEAST_ACCEPTANCE or len(rows) >= MOST_GENERATIONS
     return Stage(rows, found, done=last or (goal is None and spent))
@@ -131,7 +133,7 @@ def rejection_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
     count = made
     if goal is not None:
         bar = min(goal, stage.tolerance)
-        worth = max(particles.within(bar).worth(bar), 0.5)
+        worth = max(trials.worth(particles.within(bar), bar), 0.5)
         count = ceil(np.clip(1.03 * made * (draws / worth - 1), _SMALLEST_BATCH, made))
     for batch, rows in enumerate(chunks(min(count, trials.left), trials.largest_batch)):
         scores = trials.from_prior(rows.stop - rows.start, trials.generator(number, batch))
@@ -150,5 +152,5 @@ def rejection_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
         done = not trials.left
     else:
         reached = tolerance <= goal or particles.log_kernels.any()  # weights make that exact
-        done = bool(reached) and last.ess + 1e-9 >= draws
+        done = bool(reached) and last.ess >= draws
     return Stage((*stage.rows, last), particles, done)

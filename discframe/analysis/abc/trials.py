@@ -12,6 +12,7 @@ from discframe.analysis.abc.particles import Particles
 from discframe.core.arrays import WORKING_VALUES, Array, Mask
 from discframe.core.runs import Runs
 from discframe.core.seeds import Identity, derive_seed, generator
+from discframe.core.weights import effective_sizes
 
 _LARGEST_BATCH = 2**16
 
@@ -74,6 +75,13 @@ class Trials:
         return (
             region.contains(self.inputs_at(scores)) if region.waves else np.full(len(scores), True)
         )
+
+    def worth(self, particles: Particles, tolerance: float | None = None) -> float:
+        """The least effective size of any input, under ``particles.weights(tolerance)``."""
+        if not len(particles.scores):
+            return 0.0
+        inputs = self.inputs_at(particles.scores)
+        return float(effective_sizes(inputs, particles.weights(tolerance)).min())
 
     def from_prior(self, count: int, rng: np.random.Generator) -> Array:
         """Scores drawn from the priors within the region."""
