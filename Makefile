@@ -8,7 +8,7 @@ demo: .venv/base
 	$(BIN)/discframe demo --out demo
 
 test: .venv/test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: .venv/check
 	$(BIN)/ruff check .
