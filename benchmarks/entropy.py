@@ -10,13 +10,15 @@ from itertools import islice, product
 import numpy as np
 import pandas as pd
 
+from benchmarks.level_sets import LEVEL_SETS
 from benchmarks.problems import Problem
 from benchmarks.workers import each
 from discframe import HistoryMatch, Study
 from discframe.analysis.classification import entropy
 from discframe.analysis.entropy import match_chance
+from discframe.core.arrays import divide
 
-PROBLEMS = ("borehole", "sirs")
+PROBLEMS = ("borehole", "sirs", *LEVEL_SETS)
 HARDER = ("seirs9", "dosing", "catchment")
 WAVES = 5  # of the default size, which set the error to reach
 LEAST_ERROR = 0.005  # about 15 test points, so that chance does not decide when it is reached
@@ -25,7 +27,7 @@ DESIGNS = ("waves", "small batches", "entropy now", "expected entropy")
 
 
 def figures(quick):
-    """Race the designs on both problems, and print a table."""
+    """Race the designs on each problem, and print a table."""
     seeds = range(2 if quick else 8)
     designs = [design for design in DESIGNS if not (quick and design == "small batches")]
     table = pd.concat(each(race, [(name, designs, seeds) for name in PROBLEMS]), keys=PROBLEMS)
@@ -34,6 +36,7 @@ def figures(quick):
     ours, now = (table.xs(design, level=1) for design in ("expected entropy", "entropy now"))
     return {
         "entropy_run_ratio": round(float(ours["ratio"].max()), 3),
+        "entropy_run_ratios": ours["ratio"].round(3).to_dict(),
         "entropy_now_run_ratio": round(float(now["ratio"].max()), 3),
         "entropy_reached_the_error": bool(ours["reached"].all()),
         "entropy_lost": round(float(ours["worst_lost"].max()), 4),
@@ -43,8 +46,9 @@ def figures(quick):
 def implausibility(problem, unit):
     """The simulator's own largest miss, in sds, at points of the unit cube."""
     outputs = problem.simulator(fast=True).run(problem.space.from_unit(unit)).output_array
-    value, sd = problem.targets["value"].to_numpy(), problem.targets["sd"].to_numpy()
-    return (np.abs(outputs - value) / sd).max(axis=1)
+    targets = problem.observations
+    miss = np.abs(outputs - outputs.clip(targets.lower, targets.upper))
+    return divide(miss, np.sqrt(targets.moments.variances)).max(axis=1)
 
 
 def classify(region, inputs):
@@ -108,7 +112,7 @@ def progress(problem, truth, design, seeds):
 
 def race(name, designs, seeds):
     """Run each design until it is as good as the waves, or has made half as many runs again."""
-    problem = Problem(name)
+    problem = LEVEL_SETS.get(name) or Problem(name)
     truth = Truth(problem)
     waves = list(islice(progress(problem, truth, "waves", seeds), WAVES))
     goal, most = max(waves[-1]["error"], LEAST_ERROR), 1.5 * waves[-1]["runs"]
