@@ -46,9 +46,7 @@ class Conflict:
                 break
             rest = explore(Cuts(others, space.fill), len(space), rng)
             if rest.volume:
-                found = narrow(
-                    Cuts(_only(waves, blamed, keep=True), space.fill, others), rest, rng
-                )
+                found = narrow(Cuts(_only(waves, blamed, keep=True), space.fill, others), rest, rng)
                 nearest = space.fill(found.nearest) if len(found.nearest) else nearest
                 break
             blamed += _binding(others, space.fill(rest.nearest))
