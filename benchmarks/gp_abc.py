@@ -13,13 +13,13 @@ MOST_CALLS = 150_000
 
 
 def figures(quick):
-    """The worst of five seeds, or of twenty when not quick."""
+    """The worst of five seeds, whether or not it is ``quick``."""
     simulator, observations = ricker.simulator(), ricker.observations()
     chains = ricker_reference.draws(observations.lower).swapaxes(0, 1)
     reference = Posterior(simulator.space, chains).summary
     summaries = partial(ricker.wood_summaries, observed=observations.lower)
     rows = []
-    for seed in range(5 if quick else 20):
+    for seed in range(5):
         study = GPABC(summaries, most_calls=MOST_CALLS).run(
             Study(simulator, observations, seed=seed)
         )

@@ -91,6 +91,8 @@ class Posterior:
                 tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
                 checks[0, varies] = np.fmin(array_stats.ess(chains), tail)
                 checks[1, varies] = array_stats.rhat(chains)
+        else:  # the data pin every input, so each draw is exact
+            checks[0], checks[1] = len(self.input_array), 1
         return {"ess": checks[0], "r_hat": checks[1]}
 
     @property

@@ -55,8 +55,11 @@ def posterior_finding(found: Posterior) -> Finding:
         detail += f", and the largest R-hat is {table['r_hat'].max():.3f}"
     if "tolerance" in found.details:
         detail += f", at ABC's tolerance of {found.details['tolerance']:.3g}"
+    warning = found.details.get("warning", "")
     if stopped := found.details.get("stopped"):
-        return Finding("ABC stopped early.", f"{detail}: {stopped}", caution=True)
+        return Finding("ABC stopped early.", f"{detail}: {stopped} {warning}".strip(), caution=True)
+    if warning:
+        return Finding("The posterior is in doubt.", f"{detail}. {warning}", caution=True)
     verdict = "passes" if found.converged else "fails"
     headline = f"The posterior sample {verdict} its checks of convergence."
     return Finding(headline, f"{detail}.", caution=not found.converged)

@@ -94,7 +94,10 @@ def study_report(study: Study, summary: Summary | None = None) -> Page:
 
 
 def _introduction(study: Study) -> str:
-    held = [counted(len(study.space), "input"), counted(len(study.runs), "run")]
+    runs = counted(len(study.runs), "run")
+    if unkept := study.results.get("unkept_calls"):
+        runs = f"{counted(len(study.runs) + unkept, 'run')} ({len(study.runs):,} kept)"
+    held = [counted(len(study.space), "input"), runs]
     if study.observations is not None:
         held.append(counted(len(study.observations), "target"))
     if waves := len(study.region.waves):

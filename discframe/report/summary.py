@@ -30,6 +30,7 @@ def study_summary(study: Study) -> Summary:
     perturbed, results = study.experiments.values(), study.results
     summary = {
         "seed": study.seed,
+        "calls": len(study.runs) + results.get("unkept_calls", 0),
         "runs": len(study.runs),
         "failed_runs": study.runs.failed.sum(),
         "experiment_runs": sum(map(len, perturbed)),

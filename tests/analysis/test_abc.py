@@ -25,9 +25,12 @@ from discframe import (
     Total,
     plot,
 )
+from discframe.analysis.abc import populations
 from discframe.analysis.abc.distances import Scaling
+from discframe.core.proposals import Gaussian, Patchwork
 from discframe.core.weights import effective_size, effective_sizes
 from discframe.examples import toy
+from discframe.report import study_summary
 from discframe.report.study import study_report
 from discframe.testing import check_analysis
 from discframe_adapters import FunctionSimulator
@@ -183,11 +186,19 @@ def test_a_regression_recovers_a_linear_summary_in_any_units(seed, shift, unit):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_region_truncates_the_prior(method):
     study = Study(fast(lambda x: {"y": x}), Observations({"y": 1.0}, sd=0.2))
-    study = HistoryMatch().run(study)
-    found = ABC(discrepancy=ExternalDiscrepancy(0.5), method=method).run(study).posterior
+    study = HistoryMatch(ExternalDiscrepancy(0.5), cutoff=1.2).run(study)
+    found = ABC(kernel="gaussian", method=method).run(study).posterior
     inside = study.region.contains(GRID[:, None])
     assert 0 < inside.mean() < 0.2
     assert_follows(found, GRID, stats.norm(1, np.hypot(0.2, 0.5)).pdf(GRID) * inside)
+    assert "presses on the edge of wave 1" in found.details["warning"]
+
+
+def test_a_bolder_wave_is_judged_again():
+    study = HistoryMatch().run(Study(fast(lambda x: {"y": x}), Observations({"y": 1.0}, sd=0.2)))
+    found = ABC(discrepancy=ExternalDiscrepancy(0.5)).run(study).posterior
+    assert_follows(found, GRID, stats.norm(1, np.hypot(0.2, 0.5)).pdf(GRID))
+    assert "warning" not in found.details
 
 
 def test_failed_runs_and_nan_distances_are_rejected_and_counted():
@@ -195,13 +206,13 @@ def test_failed_runs_and_nan_distances_are_rejected_and_counted():
     abc = ABC(10, method="rejection", distance=lambda data, _: np.sqrt(data[:, 0] + 2))
     study = abc.run(Study(simulator, Observations({"y": 0.0}, sd=0)))
     record = study.results["generations"]
-    assert record.failures == record.calls - len(study.posterior.input_array)
+    assert record.failures == record.table["calls"].sum() - len(study.posterior.input_array)
     assert_follows(study.posterior, GRID, 1.0 * (abs(GRID) <= 2))
     assert "y is nan" in study.findings[-1]
 
 
 def test_a_distance_that_is_always_nan_is_reported():
-    with pytest.raises(DiscframeError, match="has a distance"):
+    with pytest.raises(DiscframeError, match=r"has a distance.*distance function give NaN"):
         ABC(1, distance=lambda data, _: data[:, 0] * np.nan).run(toy_study())
 
 
@@ -238,9 +249,92 @@ def test_a_tolerance_that_nothing_meets_ends_at_the_budget(method):
     assert study.posterior.summary["ess"].item() >= 599
 
 
-def test_a_budget_too_small_for_one_generation_is_an_error():
-    with pytest.raises(DiscframeError, match=r"no whole generation.*most_calls"):
-        ABC(1, most_calls=100).run(toy_study())
+def test_an_infinite_distance_is_a_rejection_and_no_failure():
+    abc = ABC(10, distance=lambda data, _: np.where(abs(data[:, 0]) < 1, 0, np.inf))
+    study, _ = counted(abc, function=lambda x: {"y": x})
+    assert study.results["generations"].failures == 0
+    assert_follows(study.posterior, GRID, 1.0 * (abs(GRID) < 1))
+
+
+def test_a_negative_distance_is_refused():
+    with pytest.raises(InputError, match="cannot be negative"):
+        counted(ABC(0.1, distance=lambda data, seen: data[:, 0] - seen))
+
+
+@pytest.mark.parametrize(
+    ("abc", "message"),
+    [
+        (ABC(0.1, most_calls=700), "this is the prior"),
+        (ABC(method="rejection", most_calls=1000), "this is the prior"),
+        (ABC(method="rejection", most_calls=1500), "little more than the prior"),
+    ],
+)
+def test_a_small_budget_says_that_it_gives_the_prior(abc, message):
+    study, _ = counted(abc)
+    assert message in study.posterior.details["warning"]
+    assert not any(word in " ".join(study.findings) for word in ("inf,", "e+02"))
+
+
+def test_a_model_that_cannot_fit_is_told_from_one_that_fits_exactly():
+    misfit, exact = (
+        counted(ABC(draws=100), function=lambda x: {"y": x}, z=z)[0] for z in (50.0, 1.0)
+    )
+    assert "levelled off above zero" in misfit.findings[-1]
+    assert "warning" not in exact.posterior.details
+    assert "limit of 20 generations" in exact.findings[-1]
+
+
+def test_a_generation_that_stalls_refits_its_proposal(monkeypatch):
+    """The proposal misses nearly all of the target, so only its share of the prior finds that."""
+    narrow = Gaussian(np.zeros(1), np.full((1, 1), 0.01))
+    poor = Patchwork([narrow, Gaussian(np.zeros(1), np.eye(1))], np.array([0.998, 0.002]))
+    first, usual = iter([poor]), populations.proposal_for
+    monkeypatch.setattr(populations, "proposal_for", lambda *a: next(first, None) or usual(*a))
+    study, calls = counted(ABC(2, draws=200), function=lambda x: {"y": x}, z=0.0)
+    assert calls < 50_000  # the first proposal alone needs 200,000
+    assert_follows(study.posterior, GRID, 1.0 * (abs(GRID) <= 2))
+
+
+def test_chains_on_a_pinned_integer_are_worth_all_their_draws():
+    simulator = fast(lambda n: {"y": n}, ParameterSpace({"n": Parameter(1, 5, integer=True)}))
+    found = ABC(0.1, method="mcmc").run(Study(simulator, Observations({"y": 3}, sd=0))).posterior
+    assert found.details["ess"] == len(found.input_array)
+
+
+def test_hidden_randomness_is_refused_and_a_passed_check_is_remembered(tmp_path):
+    hidden = np.random.default_rng(0)
+    with pytest.raises(InputError, match="add an rng argument"):
+        counted(ABC(0), function=lambda x: {"y": hidden.binomial(5, 0.3)}, cheap=False)
+    plain = {"function": lambda x: {"y": x}, "cheap": False}
+    study, calls = counted(ABC(3, draws=20), tmp_path, **plain)
+    assert study_summary(study)["calls"] == calls
+    assert counted(ABC(3, draws=20), tmp_path, **plain)[1] == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_larger_budget_goes_on_to_the_answer_of_a_fresh_run(method, tmp_path):
+    small, large = (ABC(0.01, method=method, most_calls=most) for most in (20_000, 40_000))
+    first, _ = counted(small, tmp_path)
+    (fresh, calls), (resumed, more) = counted(large), counted(large, tmp_path)
+    assert_same(fresh, resumed)
+    assert more < calls - 5000
+    again, none = counted(small, tmp_path)
+    assert none == 0
+    assert_same(first, again)
+
+
+@pytest.mark.parametrize("role", ["summaries", "distance"])
+def test_a_function_that_reads_a_changed_file_is_not_recalled(role, tmp_path):
+    file = tmp_path / "factor.txt"
+    functions = {
+        "summaries": lambda data: data * float(file.read_text()),
+        "distance": lambda data, seen: abs(data - seen)[:, 0] * float(file.read_text()),
+    }
+    abc, calls = ABC(1, draws=50, **{role: functions[role]}), []
+    for factor in "112":
+        file.write_text(factor)
+        calls.append(counted(abc, tmp_path / "study", z=0.0)[1])
+    assert calls[1] == 0 < calls[2]
 
 
 def test_a_time_budget_holds_within_a_batch_and_changes_no_generation():
@@ -251,7 +345,7 @@ def test_a_time_budget_holds_within_a_batch_and_changes_no_generation():
     start = time.monotonic()
     timed, _ = counted(ABC(0.01, draws=50, most_seconds=0.3), function=slow, cheap=False)
     assert time.monotonic() - start < 1.5
-    assert "budget of time" in timed.findings[-1]
+    assert "budget of time" in timed.findings[0]
     whole, _ = counted(ABC(0.01, draws=50, most_calls=60), cheap=False)
     np.testing.assert_array_equal(timed.posterior.draws, whole.posterior.draws)
 
@@ -339,6 +433,7 @@ def test_it_conforms_and_is_reported():
     np.testing.assert_array_equal(drawn, study.results["generations"].table["tolerance"][1:])
     page = study_report(study)
     assert "ABC's generations" in [section.heading for section in page.sections]
+    assert "5,001 runs (1 kept)" in page.introduction
     assert any("stopped early" in each.headline for each in page.findings)
 
 
@@ -348,6 +443,9 @@ def test_it_conforms_and_is_reported():
         ({"tolerance": -1}, "from zero up"),
         ({"distance": "euclid"}, "one of euclidean"),
         ({"scale": [1, 2]}, "one for each summary"),
+        ({"scale": np.inf}, "scale must be one finite number"),
+        ({"method": "rejection", "most_calls": 500}, "needs 600 runs"),
+        ({"learn": True, "most_calls": 2500}, "needs 3,000 runs.*pilot of 2,400"),
         ({"kernel": "gaussian", "tolerance": 1}, "takes no tolerance"),
         ({"kernel": "gaussian"}, "there is none on y"),
         ({"summaries": lambda data: data.mean()}, "a row for each run"),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from discframe import (
+    ABC,
     GPABC,
     ExternalDiscrepancy,
     FitError,
@@ -91,7 +92,8 @@ def test_the_jackknife_is_that_of_leaving_each_run_out(seed, size):
         return _unbiased(distance, volume, *rows.shape)
 
     without = np.array([plain(np.delete(misses, row, axis=0)) for row in range(25)])
-    expected = 25 * plain(misses) - 24 * without.mean(), 24 * without.var()
+    corrected = 25 * plain(misses) - 24 * without.mean()
+    expected = min(corrected, plain(misses) + 1), 24 * without.var()
     np.testing.assert_allclose(synthetic(misses), expected, rtol=1e-6)
 
 
@@ -229,6 +231,58 @@ def test_a_greater_discrepancy_withdraws_its_waves_and_a_smaller_one_does_not():
     assert region.volume < 0.6
     assert region.rejudged(ExternalDiscrepancy(sd=0.1), region.witnesses) is region
     assert region.rejudged(ExternalDiscrepancy(sd=1), region.witnesses).volume == 1
+
+
+def test_its_waves_do_not_cut_another_likelihood():
+    first, wider = GPABC().run(line_study()), ExternalDiscrepancy(sd=1)
+    for analysis in (GPABC(discrepancy=wider), ABC(discrepancy=wider), GPABC(tolerance=1)):
+        assert_posterior(analysis.run(first), 1, np.hypot(1, NOISE))
+    moved = first.replace(observations=Observations({"y": -2.0}, sd=0))
+    assert_posterior(GPABC().run(moved), -2, NOISE)
+    assert GPABC(threshold=20).run(first).region.waves[0].withdrawn
+    assert GPABC().run(first).region.waves[0] is first.region.waves[0]
+
+
+def test_a_summary_that_reads_a_changed_file_is_not_recalled(tmp_path):
+    file = tmp_path / "factor.txt"
+    analysis, tops = GPABC(lambda data: data * float(file.read_text()), waves=1), []
+    for factor in ("1", "100"):
+        file.write_text(factor)
+        study = analysis.run(line_study(folder=tmp_path / "study"))
+        tops.append(study.results["log_likelihood"]["log_likelihood"].max())
+    assert tops[0] - tops[1] == pytest.approx(np.log(100))
+
+
+def test_one_outlying_run_does_not_raise_an_estimate():
+    assert synthetic(np.r_[0.125, np.zeros(29)][:, None] - 0.375)[0] < -100
+
+
+@pytest.mark.parametrize(
+    ("counts", "rate", "zeros"),
+    [
+        ([0, 1, 0, 0, 2, 0, 0, 0], Parameter(1e-3, 100, "log"), False),
+        ([0, 7, 6, 5, 8, 6, 7, 9], Parameter(1, 20), True),
+        ([5, 7, 4, 6, 9, 5, 6, 7], Parameter(1, 20), True),
+    ],
+)
+def test_rare_counts_give_the_gamma_posterior(counts, rate, zeros):
+    def summaries(data):
+        return np.column_stack([data.mean(axis=1), (data == 0).sum(axis=1)])[:, : 1 + zeros]
+
+    def poisson(a, rng):
+        return {"y": rng.poisson(a[:, None], (len(a), 8))}
+
+    at, space = {"i": np.arange(8)}, ParameterSpace({"a": rate})
+    simulator = FunctionSimulator(poisson, space, vectorised=True, fast=True, coords=at)
+    study = Study(simulator, Observations(xr.Dataset({"y": ("i", counts)}, at), sd=0))
+    exact = stats.gamma(sum(counts) + (rate.scale != "log"), scale=1 / 8)
+    assert_posterior(GPABC(summaries).run(study), exact.mean(), exact.std())
+
+
+def test_the_default_replicates_serve_a_narrow_kernel():
+    study = GPABC(tolerance=0.05).run(line_study())
+    assert_posterior(study, 1, np.hypot(NOISE, 0.05))
+    assert study_summary(study)["calls"] == study.posterior.details["calls"]
 
 
 def test_a_forecast_will_not_take_it_for_a_gaussian_posterior(fitted):

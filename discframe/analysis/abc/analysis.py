@@ -10,16 +10,17 @@ import numpy as np
 from attrs import Factory, evolve, field, frozen
 from numpy.typing import ArrayLike
 
-from discframe.analysis.abc import checks
+from discframe.analysis.abc import checks, findings
 from discframe.analysis.abc.batches import Batches
 from discframe.analysis.abc.chains import chains_posterior
-from discframe.analysis.abc.distances import NORMS, DistanceFunction, Scaling
-from discframe.analysis.abc.findings import finding, why_no_forecast, why_stopped
+from discframe.analysis.abc.distances import NORMS, DistanceFunction, Scaling, measure
+from discframe.analysis.abc.earlier_waves import edge_warning, reopened
 from discframe.analysis.abc.kernels import Errors, GaussianKernel, Kernel, UniformKernel
 from discframe.analysis.abc.particles import Generations, Stage
-from discframe.analysis.abc.sampler import Sampler
-from discframe.analysis.abc.summaries import Summariser, SummaryFunction
-from discframe.analysis.abc.trials import Trials
+from discframe.analysis.abc.populations import population
+from discframe.analysis.abc.sampler import Sampler, pilot_size
+from discframe.analysis.abc.summaries import Summariser, SummaryFunction, probed
+from discframe.analysis.abc.trials import Tally, Trials
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import (
     DiscframeError,
@@ -125,6 +126,14 @@ class ABC(Analysis):
     def check(self, study: Study) -> None:
         """Refuse a study that cannot be simulated or compared, and try the user's functions."""
         checks.check_study(study)
+        size = population(len(study.space), self.draws)
+        pilot = pilot_size(self._pilot(study), size, len(self._summariser(study).observed))
+        if (least := checks.repeat_calls(study) + pilot + size) > self._budget(study):
+            raise InputError(
+                f"ABC needs {least:,} runs just to sample the prior"
+                + f", with a pilot of {pilot:,}" * bool(pilot)
+                + f". Raise most_calls from {self._budget(study):,} to many times that."
+            )
         if study.layout is not None:
             checks.check_kernel(self._kernel(study), study)
 
@@ -137,23 +146,26 @@ class ABC(Analysis):
         fast, vectorised = study.simulator.fast, study.simulator.vectorised
         return self.most_calls or ((10**7 if vectorised else 200_000) if fast else 20_000)
 
-    def _kernel(self, study: Study) -> Kernel:
+    def _summariser(self, study: Study) -> Summariser:
         assert study.observations is not None
+        return Summariser(study.observations.measurements(), self.summaries)
+
+    def _kernel(self, study: Study) -> Kernel:
         assert study.layout is not None
-        measured = study.observations.measurements()
+        summariser, scaling = self._summariser(study), None
+        measured = summariser.observations
         errors = Errors(study.space, study.layout, measured, self.discrepancy or study.discrepancy)
         if self.kernel == "gaussian":
             return GaussianKernel(errors)
-        summariser, scaling = Summariser(measured, self.summaries), None
         if self.scale is not None:
             scale = checks.checked_scale(self.scale, len(summariser.observed))
             scaling = Scaling(0 * scale, scale)
         return UniformKernel(errors, summariser, self.distance, self.tolerance, scaling)
 
-    def _pilot(self, kernel: Kernel) -> str:
+    def _pilot(self, study: Study) -> str:
         if self.learn:
             return "regression"
-        several = isinstance(kernel, UniformKernel) and len(kernel.summariser.observed) > 1
+        several = self.kernel == "uniform" and len(self._summariser(study).observed) > 1
         return "scale" * (several and self.scale is None and isinstance(self.distance, str))
 
     def apply(self, study: Study) -> Study:
@@ -161,33 +173,50 @@ class ABC(Analysis):
         assert study.simulator is not None
         kernel, costly = self._kernel(study), not study.simulator.fast
         checks.check_ready(kernel, study)
+        study = reopened(study, kernel.errors.discrepancy)
         if study.region.waves and not study.region.volume:
             raise EmptyRegionError(str(study.region.conflict))
         deadline = monotonic() + (self.most_seconds or np.inf)
+        checks.check_repeatable(kernel, study)
         batches = Batches(study, Summariser(kernel.errors.observations), costly, deadline)
+        budget, repeats = self._budget(study), checks.repeat_calls(study)
         # A costly simulator's runs are all stored, so replaying them is its way to resume.
-        checkpoint = None if costly else self._checkpoint(study, kernel.errors)
+        shared, ending = (
+            None if costly else self._checkpoint(study, kernel.errors, each)
+            for each in (None, budget)
+        )
         with progress("ABC", None, "run") as bar:
-            trials = Trials(batches, kernel, self._budget(study), bar)
-            found = Sampler(trials, self.method, self.draws, self._pilot(kernel), checkpoint).run()
+            trials = Trials(batches, kernel, budget, bar, Tally(repeats))
+            sampler = Sampler(trials, self.method, self.draws, self._pilot(study), shared, ending)
+            found = sampler.run()
         study = study.including(Runs.join(trials.runs)) if trials.runs else study
-        stopped = why_stopped(found, self.tolerance)
+        study = findings.counting(study, repeats if costly else found.tally.calls)
+        stopped = findings.why_stopped(found, self.tolerance)
         if found.stage is None:
             with study.kept_on_error():
                 raise DiscframeError(f"ABC has no whole generation: {stopped}")
         record = Generations(found.stage.rows, *found.tally[:2], stopped, self.kernel)
-        study = study.replace(posterior=self._posterior(trials, found.stage, record))
-        level = logging.WARNING if stopped else logging.INFO
-        return study.noting(finding(record, found.tally.cause), level=level, generations=record)
+        posterior = self._posterior(trials, found.stage, record)
+        study = study.replace(posterior=posterior).noting(
+            findings.finding(record, found.tally.cause, self.tolerance),
+            level=logging.WARNING if stopped else logging.INFO,
+            generations=record,
+        )
+        doubt = findings.tolerance_warning(found.stage, self.tolerance)
+        return findings.warning_of(
+            study, doubt * (self.kernel == "uniform"), edge_warning(study.region, posterior)
+        )
 
-    def _checkpoint(self, study: Study, errors: Errors) -> Checkpoint | None:
+    def _checkpoint(self, study: Study, errors: Errors, budget: int | None) -> Checkpoint | None:
         if study.folder is None:
             return None
-        space, region = study.space, study.region
+        space, region, summariser = study.space, study.region, self._summariser(study)
         levels = np.linspace(0.001, 0.999, 101)[:, None].repeat(len(space), axis=1)
+        centre = np.ones(len(space)) if self.learn else summariser.observed
+        settings = evolve(self, most_calls=budget, most_seconds=None, discrepancy=None)
         return study.runner.checkpoint(
-            attrs.asdict(evolve(self, most_seconds=None, discrepancy=None), recurse=False),
-            [self._budget(study), study.seed, study.derived],
+            [attrs.asdict(settings, recurse=False), study.seed, study.derived],
+            [summariser.identity, probed(lambda s: measure(self.distance, s, centre), centre)],
             [space.names, space.from_quantiles(levels)],
             [region.witnesses, region.volume] if region.waves else [],
             [errors.observations.layout.labels, errors.observations.moments],
@@ -214,5 +243,5 @@ class ABC(Analysis):
             posterior,
             details=details,
             discrepancy=self.discrepancy,
-            why_no_forecast=why_no_forecast(self.kernel, stochastic=study.runs.stochastic),
+            why_no_forecast=findings.why_no_forecast(self.kernel, stochastic=study.runs.stochastic),
         )

@@ -56,7 +56,7 @@ def mcmc_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
         if step % thinning == 0:
             walks.append(walkers.scores)
     posterior = chains_posterior(trials, recorded := np.array(walks))
-    ess = float(np.nan_to_num(posterior.summary["ess"].min()))
+    ess = float(posterior.summary["ess"].min())
     calls, failures = trials.tally.calls - before.calls, trials.tally.failures - before.failures
     last = Generation("mcmc", tolerance, calls, failures, moves / (steps * WALKERS), ess)
     done = posterior.converged and not (posterior.summary["ess"] < draws).any()

@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from discframe.analysis.abc.batches import Batches
 from discframe.analysis.abc.kernels import GaussianKernel, Kernel
+from discframe.analysis.abc.summaries import Summariser
 from discframe.core.arrays import Array
 from discframe.core.dependence import learns
 from discframe.core.derived import ReplicateMean, ReplicateVariance
@@ -13,6 +15,7 @@ from discframe.core.update import require_adjustable
 from discframe.study.record import Study
 
 _TRIED_INPUTS = 16
+_REPEATED_INPUTS = 8  # since counts often agree by chance
 
 
 def check_study(study: Study) -> None:
@@ -35,11 +38,13 @@ def checked_scale(scale: ArrayLike, summaries: int) -> Array:
     """A scale for each summary."""
     try:
         each = np.broadcast_to(np.asarray(scale, float), (summaries,))
-        if (each > 0).all():
+        if (np.isfinite(each) & (each > 0)).all():
             return each
     except (TypeError, ValueError):
         pass  # reported below
-    raise InputError(f"scale must be one number above zero, or {summaries}: one for each summary.")
+    raise InputError(
+        f"scale must be one finite number above zero, or {summaries}: one for each summary."
+    )
 
 
 def _trial(kernel: Kernel, study: Study) -> tuple[Array, Array]:
@@ -61,6 +66,35 @@ def check_kernel(kernel: Kernel, study: Study) -> None:
     inputs, outputs = _trial(kernel, study)
     outputs[:, errors.columns] = errors.observations.moments.means
     kernel.judge(inputs, outputs, generator())
+
+
+def repeat_calls(study: Study) -> int:
+    """The runs that :func:`check_repeatable` makes."""
+    return 0 if study.runs.stochastic else 2 * _REPEATED_INPUTS
+
+
+def check_repeatable(kernel: Kernel, study: Study) -> None:
+    """Refuse a simulator that is random without saying so: a stored run would stand for many."""
+    if study.runs.stochastic:
+        return
+    passed = study.runner.checkpoint("repeatable", kernel.errors.needed.labels)
+    if passed and passed.load():
+        return
+    inputs = _trial(kernel, study)[0]
+    if study.region.waves:
+        inputs = generator().permutation(study.region.witnesses)
+    inputs = np.resize(inputs, (_REPEATED_INPUTS, len(study.space)))
+    unkept = Batches(study, Summariser(kernel.errors.observations))
+    seeds, wanted = unkept.seeds(len(inputs)), kernel.errors.needed
+    first, second = (unkept.outputs(inputs, seeds, wanted)[0] for _ in range(2))
+    if (np.abs(first - second) > 1e-6 * np.fmax.reduce(np.abs(first))).any():
+        raise InputError(
+            "The simulator gave different outputs at the same input, but is taken to be "
+            "deterministic. If it is a function, add an rng argument and draw from that; "
+            "otherwise declare it stochastic, and use the seed that it is given."
+        )
+    if passed:
+        passed.save(True)
 
 
 def check_ready(kernel: Kernel, study: Study) -> None:

@@ -16,6 +16,7 @@ NORMS = {"euclidean": 2, "manhattan": 1, "maximum": np.inf}
 TERMS = 3
 """How many terms a regression has for each summary."""
 
+_ROUNDING = 1e-9
 _PENALTIES = np.logspace(-8, 1, 19)
 
 
@@ -33,7 +34,12 @@ def measure(distance: str | DistanceFunction, simulated: Array, observed: Array)
                 f"The distance must be one number a run, but {usable.sum()} runs gave the shape "
                 f"{given.shape}."
             )
-        found[usable] = given
+        if (given < -_ROUNDING).any():
+            raise InputError(
+                f"A distance cannot be negative, but one is {np.nanmin(given):.3g}. Take its "
+                "absolute value."
+            )
+        found[usable] = given.clip(0)
     return found
 
 

@@ -8,10 +8,11 @@ from scipy import special
 
 from discframe.analysis.abc import checks
 from discframe.analysis.abc.batches import Batches
-from discframe.analysis.abc.findings import why_no_forecast
+from discframe.analysis.abc.earlier_waves import edge_warning, reopened
+from discframe.analysis.abc.findings import counting, warning_of, why_no_forecast
 from discframe.analysis.abc.gp_design import Survey, next_inputs
 from discframe.analysis.abc.gp_estimates import Estimates, Estimator
-from discframe.analysis.abc.gp_findings import note_edge, note_failures, note_precision
+from discframe.analysis.abc.gp_findings import note_failures, note_precision
 from discframe.analysis.abc.gp_wave import EmulatedLikelihood, LikelihoodWave
 from discframe.analysis.abc.kernels import Errors, UniformKernel
 from discframe.analysis.abc.summaries import Summariser, SummaryFunction
@@ -36,6 +37,7 @@ from discframe.core.posterior import LEAST_EFFECTIVE_DRAWS
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.running.fingerprint import digest_of
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 
@@ -63,7 +65,8 @@ class GPABC(Analysis):
             is added to each run.
         tolerance: For the ABC likelihood, the sd of a Gaussian kernel: one number, or one for each
             summary. By default the synthetic likelihood, which takes the summaries as Gaussian.
-        replicates: The runs at each input. By default ten for each summary, and 20 more.
+        replicates: The runs at each input. By default ten for each summary, and 20 more; or with
+            a tolerance, 300 for each summary, up to 1,500.
         inputs: The inputs in the first wave; by default 40 for each input of the space. After a
             wave that fails to halve the region, the next has half as many again.
         waves: The most waves.
@@ -106,7 +109,10 @@ class GPABC(Analysis):
         """Refuse what gives no likelihood, and too few runs to estimate or emulate one."""
         checks.check_study(study)
         if not study.runs.stochastic:
-            raise InputError("GP-ABC needs a stochastic simulator. For another, use Calibration.")
+            raise InputError(
+                "GP-ABC needs a stochastic simulator. If this function is random, add an rng "
+                "argument; if not, use Calibration."
+            )
         estimator = self._estimator(study)
         summariser, replicates = estimator.batches.summariser, estimator.replicates
         size = len(summariser.observed) * (self.tolerance is None)
@@ -132,8 +138,14 @@ class GPABC(Analysis):
             Batches(study, summariser, keep=not study.simulator.fast),
             Errors(study.space, study.runs.layout, measured, self.discrepancy or study.discrepancy),
             None if self.tolerance is None else _checked(self.tolerance, size),
-            self.replicates or 10 * size + 20,
+            self.replicates or (10 * size + 20 if self.tolerance is None else 300 * min(size, 5)),
         )
+
+    def _threshold(self, study: Study) -> float:
+        return float(self.threshold or max(10, special.chdtri(len(study.space), 1e-3) / 2))
+
+    def _name(self, estimator: Estimator) -> str:
+        return digest_of([estimator.identity, self._threshold(estimator.batches.study)])
 
     def _first_size(self, study: Study) -> int:
         return self.inputs or min(40 * len(study.space), _MOST_INPUTS)
@@ -157,6 +169,7 @@ class GPABC(Analysis):
         """Add waves to the study's region, and give it its posterior."""
         estimator, size = self._estimator(study), self._first_size(study)
         checks.check_ready(_as_kernel(estimator), study)
+        study = reopened(study, estimator.errors.discrepancy, self._name(estimator))
         if not study.region.volume:
             raise EmptyRegionError(str(study.region.conflict))
         parts, survey, replicates = list[Estimates](), None, estimator.replicates
@@ -168,6 +181,7 @@ class GPABC(Analysis):
                 inputs = next_inputs(before, size, seed, self.design, survey, parts)
                 parts.append(estimator.at(inputs, len(before.waves) + 1))
             study = study.including(Runs.join(estimator.runs)) if estimator.runs else study
+            study = counting(study, 0 if estimator.batches.keep else size * replicates)
             calls, estimates = calls + size * replicates, Estimates.join(parts)
             with study.kept_on_error():
                 study, likelihood = self._wave(study, estimates, estimator)
@@ -196,9 +210,9 @@ class GPABC(Analysis):
                 + f" One cause of failure: {estimator.cause}"
                 * bool(estimator.cause)
             )
-        threshold = self.threshold or max(10, float(special.chdtri(len(study.space), 1e-3)) / 2)
         emulator = self.emulator or BayesLinearEmulator(transform="none")
-        wave = LikelihoodWave.fit(training, estimator.errors, emulator, threshold)
+        threshold, name = self._threshold(study), self._name(estimator)
+        wave = LikelihoodWave.fit(training, estimator.errors, emulator, threshold, name)
         region = study.region.cut(wave)
         study = study.replace(region=region).noting(
             f"Wave {len(region.waves)} emulates the log likelihood at {known:,} inputs, and leaves "
@@ -218,7 +232,7 @@ class GPABC(Analysis):
             discrepancy=self.discrepancy,
             why_no_forecast=why_no_forecast("gaussian", stochastic=True),
         )
-        return note_edge(sampler.note(study, found), found, likelihood.wave.least)
+        return warning_of(sampler.note(study, found), edge_warning(study.region, found))
 
 
 def _as_kernel(estimator: Estimator) -> UniformKernel:

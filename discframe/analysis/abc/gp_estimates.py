@@ -9,7 +9,7 @@ from attrs import astuple, define, field, frozen
 
 from discframe.analysis.abc.batches import Batches
 from discframe.analysis.abc.kernels import Errors
-from discframe.analysis.abc.synthetic import smoothed, synthetic
+from discframe.analysis.abc.synthetic import blur_for, smoothed, synthetic
 from discframe.core.arrays import Array, Index, Mask, chunks
 from discframe.core.runs import Runs
 from discframe.core.seeds import generator
@@ -79,6 +79,7 @@ class Estimator:
         replicates: The runs at each input.
         runs: Those made so far, if they are kept.
         cause: Why one of them failed, if any did.
+        blur: The sd of the noise added to each summary, which the first runs decide.
     """
 
     batches: Batches
@@ -87,6 +88,14 @@ class Estimator:
     replicates: int
     runs: list[Runs] = field(factory=list)
     cause: str = ""
+    blur: Array | None = None
+
+    @property
+    def identity(self) -> list[Any]:
+        """What defines the likelihood, apart from the simulator and the discrepancy."""
+        observations, derived = self.errors.observations, self.batches.study.derived
+        data = [observations.layout.labels, observations.moments, derived]
+        return [data, self.batches.summariser.identity, self.tolerance]
 
     def at(self, inputs: Array, wave: int) -> Estimates:
         """The estimates at ``inputs`` (points, inputs)."""
@@ -97,17 +106,16 @@ class Estimator:
     def _recalled(self, inputs: Array, wave: int, start: int) -> Estimates:
         study, errors = self.batches.study, self.errors
         checkpoint = not self.batches.keep and study.runner.checkpoint(
-            [inputs, wave, start, study.seed, study.derived],
-            [self.batches.summariser.function, self.tolerance, self.replicates],
-            [errors.observations.layout.labels, errors.observations.moments],
+            [inputs, wave, start, study.seed, self.replicates, self.blur],
+            self.identity,
             errors.discrepancy and errors.discrepancy.parts,
         )
         if not (found := checkpoint and checkpoint.load()):
-            found = self._made(inputs, wave, start)
+            found = (*self._made(inputs, wave, start), self.blur)
             if checkpoint:
                 checkpoint.save(found)
         estimates: Estimates = found[0]
-        self.cause = self.cause or found[1]
+        self.cause, self.blur = self.cause or found[1], found[2]
         return estimates
 
     def _made(self, inputs: Array, wave: int, start: int) -> tuple[Estimates, str]:
@@ -116,11 +124,14 @@ class Estimator:
         outputs, cause, runs = batches.outputs(rows, seeds, self.errors.needed)
         self.runs += filter(None, [runs])
         data = np.full((len(rows), len(self.errors.observations)), np.nan)
+        rng = generator(batches.study.seed, "likelihood errors", wave, start)
         if (good := np.isfinite(outputs).all(axis=1)).any():
-            rng = generator(batches.study.seed, "likelihood errors", wave, start)
             data[good] = self.errors.added_to(rows[good], outputs[good], rng)
         misses = batches.summariser(data) - batches.summariser.observed
         misses = misses.reshape(len(inputs), self.replicates, -1)
+        if self.tolerance is None:
+            self.blur = blur_for(misses) if self.blur is None else self.blur
+            misses += self.blur * rng.standard_normal(misses.shape)
         values, variances = np.transpose([self._estimate(each) for each in misses])
         failures = np.isnan(misses[..., 0]).sum(axis=1)
         return Estimates(inputs, values, variances, failures, np.full(len(inputs), wave)), cause

@@ -2,13 +2,8 @@
 
 import logging
 
-import numpy as np
-
 from discframe.analysis.abc.gp_estimates import Estimates
-from discframe.core.posterior import Posterior
 from discframe.study.record import Study
-
-_MOST_AT_EDGE = 0.02  # the share of the posterior whose log likelihood is within one of the cut
 
 
 def note_failures(study: Study, estimates: Estimates, calls: int, cause: str) -> Study:
@@ -35,16 +30,4 @@ def note_precision(study: Study, calls: int, doubt: float, precision: float) -> 
         "raise most_calls, waves or replicates.",
         level=logging.WARNING,
         settled=False,
-    )
-
-
-def note_edge(study: Study, posterior: Posterior, cut: float) -> Study:
-    """Warn of a posterior that presses on the log likelihood at which the last wave cut."""
-    at_edge = np.mean(posterior.statistics["total_log_likelihood"] < cut + 1)
-    if at_edge <= _MOST_AT_EDGE:
-        return study
-    return study.noting(
-        f"{at_edge:.0%} of the posterior lies at the edge of what was ruled out, as when the "
-        "priors and the data disagree. Raise the threshold.",
-        level=logging.WARNING,
     )

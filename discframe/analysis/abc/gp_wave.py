@@ -1,5 +1,7 @@
 """A wave that emulates the log likelihood, and rules out inputs far below its maximum."""
 
+from functools import cached_property
+
 import numpy as np
 import xarray as xr
 from attrs import evolve, field, frozen
@@ -64,19 +66,24 @@ class LikelihoodWave(Wave):
         compression: From l to what was emulated.
         assumed: The discrepancy that the likelihood was estimated with.
         data: The observed values, as outputs of the simulator.
+        likelihood: A digest of the data, summaries, tolerance and threshold. It is None once an
+            analysis has used others, and the wave then rules nothing out.
     """
 
     compression: Compression = field(kw_only=True)
     assumed: Discrepancy = field(kw_only=True)
     data: Moments = field(kw_only=True)
+    likelihood: str | None = field(kw_only=True)
 
     @classmethod
     def fit(
-        cls, estimates: Estimates, errors: Errors, emulator: Emulator, threshold: float
+        cls, estimates: Estimates, errors: Errors, emulator: Emulator, threshold: float, name: str
     ) -> "LikelihoodWave":
         """The wave that emulates ``estimates``, and cuts ``threshold`` below their maximum."""
         space, known = errors.space, estimates.take(~estimates.missing)
-        compression = Compression(np.max(known.values - np.sqrt(known.variances)), threshold)
+        # A vague estimate may be far too high, so it has no say in where the top is.
+        firm = known.take(known.variances <= max(np.median(known.variances), _MOST_DOUBT**2))
+        compression = Compression(np.max(firm.values - np.sqrt(firm.variances)), threshold)
         layout = Layout.of(xr.Dataset({OUTPUT: 0.0}))
         values, noise = (
             compression.forward(estimates.values)[:, None],
@@ -92,7 +99,7 @@ class LikelihoodWave(Wave):
         for reason in fitted.failures.values():
             raise FitError(f"The log likelihood cannot be emulated: {reason}. Use ABC instead.")
         # The greatest of many noisy estimates is too high, so take what is sure to be reached.
-        at_runs = fitted.predict_array(known.inputs, layout)
+        at_runs = fitted.predict_array(firm.inputs, layout)
         greatest = compression.backward((at_runs.means - GUARD * np.sqrt(at_runs.reducible)).max())
         assumed, observations = errors.discrepancy or Chain(()), errors.observations
         observed = errors.layout.take(observations.locate(errors.layout))
@@ -104,6 +111,7 @@ class LikelihoodWave(Wave):
             compression=compression,
             assumed=assumed,
             data=Moments.exact(observed, observations.moments.means),
+            likelihood=name,
         )
 
     @property
@@ -118,6 +126,21 @@ class LikelihoodWave(Wave):
         values = self.compression.backward(mean)
         return values, self.compression.backward(mean + sd) - values
 
+    @cached_property
+    def withdrawn(self) -> bool:
+        """Whether it rules nothing out, as the likelihood is no longer the one that it emulates."""
+        return self.likelihood is None or not self._allowed_for(self.discrepancy)
+
+    def at_edge(self, inputs: Array, sds: float) -> Mask:
+        """Where E l + ``sds`` sd l is less than one above the cut."""
+        predicted = self.predictor.predict_array(inputs, self.outputs)
+        hoped = predicted.means[:, 0] + sds * np.sqrt(predicted.variances[:, 0])
+        return (self.compression.backward(hoped) < self.least + 1) & (not self.withdrawn)
+
+    def absent(self, inputs: Array, *, surely: bool = False) -> Mask:
+        """Where there may well, or ``surely``, be no estimate. Another likelihood may have one."""
+        return super().absent(inputs, surely=surely) & (not self.withdrawn)
+
     def as_seen(self, runs: Runs) -> Runs:
         """The runs, with a missing output: a single run has no likelihood."""
         layout = self.predictor.layout
@@ -128,7 +151,8 @@ class LikelihoodWave(Wave):
 
     def for_targets(self, discrepancy: Discrepancy) -> Discrepancy:
         """Nothing, if the likelihood allowed for that much; or else enough to keep everything."""
-        return Chain(()) if self._allowed_for(discrepancy) else ExternalDiscrepancy(sd=1e6)
+        holds = self.likelihood is not None and self._allowed_for(discrepancy)
+        return Chain(()) if holds else ExternalDiscrepancy(sd=1e6)
 
     def _allowed_for(self, discrepancy: Discrepancy) -> bool:
         if discrepancy is self.assumed:

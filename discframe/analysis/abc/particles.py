@@ -35,8 +35,8 @@ class Particles(NamedTuple):
         return Particles(*(each[rows] for each in self))
 
     def within(self, tolerance: float) -> "Particles":
-        """Those that are accepted."""
-        return self.take(np.flatnonzero(self.distances <= tolerance))
+        """Those that are accepted, as an infinite distance never is."""
+        return self.take(np.isfinite(self.distances) & (self.distances <= tolerance))
 
     def weights(self, tolerance: float | None = None) -> Array:
         """Weights for the distribution of accepted inputs, or for the posterior given a tolerance.

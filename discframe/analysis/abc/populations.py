@@ -26,6 +26,7 @@ _LEAST_SHARE = 0.1  # or as little as this, if that reaches the goal
 _NEAR, _WIDE, _WHOLE, _PRIOR = 0.45, 0.3, 0.2, 0.05  # shares of the proposals
 _SMALLEST_BATCH = 32
 _HOPELESS = 5000
+_STALLED = 20  # accepted particles for each effective one that is wanted
 
 
 def population(inputs: int, draws: int) -> int:
@@ -71,29 +72,46 @@ def _gather(
 ) -> Particles:
     """Accepted particles that are worth ``size``: for the posterior, if these are the ``last``."""
     parts: list[Particles] = []
-    proposed, worth = 0, 0.0
+    proposed, worth, batch, patience = 0, 0.0, 0, _STALLED * size
     while worth < size:
         if not trials.left:
             raise OutOfCallsError
         wanted = 1.03 * proposed * (size / max(worth, 0.5) - 1) if parts else size
         count = ceil(min(max(wanted, _SMALLEST_BATCH), size + 8 * proposed, trials.largest_batch))
-        rng = trials.generator(number, len(parts))
+        rng = trials.generator(number, batch)
         if proposal is None:
             scores = trials.from_prior(count, rng)
         else:
             scores = proposal.draw(count, rng)
             scores = scores[trials.allows(scores)]
-        new = trials.judged(scores[: trials.left], number, len(parts)).within(tolerance)
+        new = trials.judged(scores[: trials.left], number, batch).within(tolerance)
         if proposal is not None and len(new.scores):
             new = new._replace(log_ratios=log_prior(new.scores) - proposal.log_density(new.scores))
         parts.append(new)
-        proposed, found = proposed + count, Particles.join(parts)
+        proposed, batch, found = proposed + count, batch + 1, Particles.join(parts)
         worth = trials.worth(found, tolerance if last else None)
         if proposal is None and proposed > _HOPELESS and not len(found.scores):
             raise SimulatorError(
-                f"None of {proposed:,} runs from the prior has a distance. {trials.tally.cause}"
+                f"None of {proposed:,} runs from the prior has a distance. {_why_none(trials)}"
             )
+        if proposal is not None and worth < size / 2 and len(found.scores) > patience:
+            # A few large weights show mass that the proposal seldom reaches, so aim at it too.
+            proposal = _joined(proposal, proposal_for(found, tolerance))
+            parts, proposed, patience = [], 0, 2 * patience
     return found
+
+
+def _joined(first: Patchwork, second: Patchwork) -> Patchwork:
+    return Patchwork([*first.parts, *second.parts], np.append(first.shares, second.shares) / 2)
+
+
+def _why_none(trials: Trials) -> str:
+    if not trials.tally.failures:
+        return "Every distance was infinite: give a finite one, so that near misses can lead on."
+    return trials.tally.cause or (
+        "The simulator ran, so it is likely that the summaries or the distance function give NaN, "
+        "as a log of zero or a division by zero can."
+    )
 
 
 def first_stage(trials: Trials, method: str, size: int) -> Stage:

@@ -30,6 +30,13 @@ class Progress(NamedTuple):
     stopped: str = ""
 
 
+def pilot_size(pilot: str, population: int, summaries: int) -> int:
+    """The runs from which to learn a ``"scale"`` or a ``"regression"``; none if neither."""
+    if pilot == "regression":
+        return max(4 * population, _RUNS_A_TERM * TERMS * summaries)
+    return population if pilot else 0
+
+
 @frozen(eq=False)
 class Sampler:
     """One run of ABC.
@@ -39,7 +46,9 @@ class Sampler:
         method: ``"smc"``, ``"rejection"`` or ``"mcmc"``.
         draws: The effective size to reach.
         pilot: What to learn first: ``"scale"``, ``"regression"`` or nothing.
-        checkpoint: Where to keep each whole generation, if anywhere.
+        checkpoint: Where to keep each whole generation, if anywhere. It holds only what the budget
+            had no effect on, so a run with a larger one can go on from it.
+        ending: Where to keep what follows, once this budget is spent.
     """
 
     trials: Trials
@@ -47,6 +56,7 @@ class Sampler:
     draws: int
     pilot: str
     checkpoint: Checkpoint | None
+    ending: Checkpoint | None
 
     @property
     def population(self) -> int:
@@ -55,7 +65,10 @@ class Sampler:
 
     def run(self) -> Progress:
         """Go on from the checkpoint until the method ends or a budget runs out."""
-        progress = (self.checkpoint and self.checkpoint.load()) or Progress()
+        fresh = Progress(self.trials.tally)
+        shared = (self.checkpoint and self.checkpoint.load()) or fresh
+        affordable = shared.tally.calls < self.trials.most_calls
+        progress = (self.ending and self.ending.load()) or (shared if affordable else fresh)
         self.trials.tally = progress.tally
         while not progress.stopped and not self._is_done(progress.stage):
             try:
@@ -64,8 +77,9 @@ class Sampler:
                 return progress._replace(tally=self.trials.tally, stopped=OUT_OF_TIME)
             except OutOfCallsError:
                 progress = progress._replace(tally=self.trials.tally, stopped=OUT_OF_CALLS)
-            if self.checkpoint:
-                self.checkpoint.save(progress)
+            spent = progress.stopped or not self.trials.left
+            if place := self.ending if spent else affordable and self.checkpoint:
+                place.save(progress)
         return progress
 
     def _is_done(self, stage: Stage | None) -> bool:
@@ -92,9 +106,8 @@ class Sampler:
 
     def _learn(self, kernel: UniformKernel) -> Scaling:
         """Learn from runs of its own, since a regression fits those too well to judge them."""
-        trials, size, rng = self.trials, self.population, self.trials.generator("pilot")
-        if self.pilot == "regression":
-            size = max(4 * size, _RUNS_A_TERM * TERMS * len(kernel.summariser.observed))
+        trials, rng = self.trials, self.trials.generator("pilot")
+        size = pilot_size(self.pilot, self.population, len(kernel.summariser.observed))
         if size > trials.left:
             raise OutOfCallsError
         scores = trials.from_prior(size, rng)

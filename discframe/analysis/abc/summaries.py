@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -39,6 +40,13 @@ class Summariser:
             raise InputError(f"Summary {wrong[0]} of the observations is {found[wrong[0]]}.")
         return np.asarray(found)
 
+    @cached_property
+    def identity(self) -> list[Any]:
+        """The function, and what it does: its code does not show a file that it reads."""
+        if self.function is None:
+            return []
+        return [self.function, probed(self._apply, self.observations.moments.means[0])]
+
     def __call__(self, data: Array) -> Array:
         """The summaries (runs, summaries) of data (runs, observed values).
 
@@ -66,3 +74,14 @@ class Summariser:
                 f"the shape {found.shape}."
             )
         return found.reshape(len(data), -1)
+
+
+def probed(function: Callable[[Array], Array], centre: Array) -> list[Array | str]:
+    """What a function of rows gives at ``centre``, and at some fixed rows that are like it."""
+    ramp, found = np.arange(1, len(centre) + 1), list[Array | str]()
+    for row in (centre, np.roll(centre, 1), centre // 2, centre + 1, 2 * centre + ramp):
+        try:
+            found.append(function(np.array([row, centre])))
+        except Exception as error:  # noqa: BLE001 - no run need ever give such a row
+            found.append(type(error).__name__)
+    return found

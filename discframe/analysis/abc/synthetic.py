@@ -11,14 +11,16 @@ SPARE_REPLICATES = 6
 
 _SINGULAR = 1e-10  # an eigenvalue of the summaries' correlation
 _MOST_LEVERAGE = 0.9
+_MOST_RISE = 1.0  # by the jackknife, which has no limit of its own when one run counts for much
+_LEAST_TIES = 0.1  # the share of replicates that equal another, for a summary to be discrete
 
 
 def synthetic(misses: Array) -> tuple[float, float]:
     """The log of the Gaussian density at zero that is fitted to ``misses``, and its variance.
 
     The estimate is unbiased if the summaries are Gaussian (Ong et al. 2018). The jackknife removes
-    the leading bias if they are not, and gives the variance. Both are NaN if there are too few
-    runs, or their covariance is singular.
+    the leading bias if they are not, unless one run makes nearly all the spread; and it gives the
+    variance. Both are NaN if there are too few runs, or their covariance is singular.
 
     Args:
         misses: The simulated summaries less the observed ones, (runs, summaries).
@@ -42,7 +44,27 @@ def synthetic(misses: Array) -> tuple[float, float]:
     means = mean - centred / (runs - 1)
     distances = (means**2).sum(axis=1) + weight * np.vecdot(means, centred) ** 2 / left
     without = _unbiased(distances, volume + np.log(left), runs - 1, size)
-    return _jackknife(float(_unbiased(mean @ mean, volume, runs, size)), without)
+    whole = float(_unbiased(mean @ mean, volume, runs, size))
+    corrected, variance = _jackknife(whole, without)
+    return whole if weight * leverage.max() > _MOST_LEVERAGE else corrected, variance
+
+
+def blur_for(misses: Array) -> Array:
+    """The sd of the noise that gives each discrete summary a density; zero for the others.
+
+    A count may never vary at some inputs. With an sd of step / sqrt(2 pi), its density there is
+    1 / step, which is that of a certain value spread over its own step.
+
+    Args:
+        misses: (inputs, replicates, summaries), with NaN for a run that failed.
+    """
+    gaps = np.diff(np.sort(misses, axis=1), axis=1).reshape(-1, misses.shape[2])
+    sizes = np.fmax.reduce(np.abs(misses), axis=(0, 1))
+    tied, apart = gaps <= 1e-12 * sizes, gaps > 1e-12 * sizes
+    steps = gaps.min(axis=0, where=apart, initial=np.inf)
+    discrete = apart.any(axis=0) & (tied.sum(axis=0) > _LEAST_TIES * (tied | apart).sum(axis=0))
+    # One that always equals the observed value says nothing, so any step will do.
+    return np.asarray(np.where(discrete, steps, sizes == 0) / np.sqrt(2 * np.pi))
 
 
 def _unbiased(distance: Array, volume: Array, runs: int, size: int) -> Array:
@@ -78,4 +100,5 @@ def smoothed(misses: Array, tolerance: Array) -> tuple[float, float]:
 def _jackknife(whole: float, without: Array) -> tuple[float, float]:
     """A less biased estimate and its variance, given the estimates that leave out each run."""
     others = len(without) - 1
-    return float(whole + others * (whole - without.mean())), float(others * without.var())
+    correction = min(others * (whole - without.mean()), _MOST_RISE)
+    return float(whole + correction), float(others * without.var())

@@ -124,6 +124,5 @@ class Trials:
             if good.any():
                 rng = self.generator("errors", *identity)
                 distances[good], log_kernels[good] = self.kernel.judge(inputs, outputs, rng)
-        distances[unusable := ~np.isfinite(distances)] = np.nan
-        self.count_failures(int(unusable.sum()))
+        self.count_failures(int(np.isnan(distances).sum()))
         return Particles(scores, distances, log_kernels, np.zeros(len(scores)))
