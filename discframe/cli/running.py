@@ -41,7 +41,7 @@ def plan(path: Path, workers: int | None) -> None:
             result(f"  {number}. {type(step).__name__}: {step.planned_runs(study):,}")
         if any(isinstance(step, DiscrepancyAssessment) for step in pipeline.steps):
             result(
-                "An assessment adds more only if an earlier wave assumed too little discrepancy."
+                "An assessment with no budget adds more if a wave assumed too little discrepancy."
             )
         if Path(STORE).is_dir():
             say(f"Stored runs are not made again. To count them: {command('status', path.parent)}")

@@ -105,7 +105,7 @@ class StationaryProcess:
             raise InputError(f"smoothness must be {listing(_MATERN)} or inf, not {smoothness!r}.")
 
     def positions(self, locations: Locations) -> Array:
-        """The coordinates in units of their lengths, (*shape of locations, lengths)."""
+        """The coordinates in units of their lengths, (shape of locations, lengths)."""
         known = locations.coords if isinstance(locations, xr.DataArray) else locations
         columns = []
         for name, length in self.lengths.items():
@@ -137,7 +137,7 @@ class StationaryProcess:
         return self.between(here, there)
 
     def sample(self, locations: Locations, count: int, rng: np.random.Generator) -> Array:
-        """Independent draws, (count, *shape of locations).
+        """Independent draws, (count, shape of locations).
 
         On a grid, whole or in part, each coordinate is treated alone, so no locations x locations
         matrix is formed. Past 2,048 irregular sites a draw is a sum of 256 random waves: its

@@ -60,7 +60,7 @@ def test_from_init_to_a_report_and_again_after_a_move(run, small):
     status, _, errors = run("init", "lake")
     assert (status, "already has study.toml" in errors) == (1, True)
     given = sorted(Path("lake").iterdir())
-    assert "At most 229 runs" in run("run", "lake/study.toml", "--plan")[1]
+    assert "At most 247 runs" in run("run", "lake/study.toml", "--plan")[1]
     assert "no runs yet" in run("status", "lake")[2]
     assert sorted(Path("lake").iterdir()) == given
 

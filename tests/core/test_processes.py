@@ -101,8 +101,8 @@ def test_a_large_grid_needs_little_more_memory_than_its_draws():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: StationaryProcess(3), "lengths must give"),
-        (lambda: StationaryProcess({"x": 0}), "lengths must give"),
+        (lambda: StationaryProcess(3), "lengths must be a number"),
+        (lambda: StationaryProcess({"x": 0}), "lengths must be a number"),
         (lambda: StationaryProcess({"x": 1}, 2), "smoothness must be"),
         (lambda: StationaryProcess({"tim": 1}).correlation({"time": [1]}), "Did you mean 'time'"),
         (lambda: StationaryProcess({"x": 1}).correlation({"x": ["a"]}), "numbers or dates"),

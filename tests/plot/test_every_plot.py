@@ -8,11 +8,12 @@ import matplotlib as mpl
 import pytest
 from matplotlib import pyplot
 
-from discframe import InputError, Study, plot
+from discframe import ABC, InputError, Study, plot
+from discframe.examples import toy
 
 PLOTS = [name for name in plot.__all__ if name not in ("detached", "field")]
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
-LATER = ["choices", "posterior", "scaling"]  # see test_conclusions
+LATER = ["choices", "generations", "posterior", "scaling"]  # see test_conclusions
 
 
 @pytest.mark.parametrize("name", sorted(set(PLOTS) - {*MATCHING, *LATER}))
@@ -25,6 +26,10 @@ def test_no_text_is_covered_or_cut_off(request, printable, study, name):
 @pytest.mark.parametrize("study", ["emulated", "empty", "noisy"])
 def test_nor_is_any_in_the_plots_of_a_match(request, printable, study, name):
     printable(getattr(plot, name)(request.getfixturevalue(study)))
+
+
+def test_nor_in_that_of_the_generations(printable):
+    printable(plot.generations(ABC(1).run(Study(toy.simulator(), toy.observations()))))
 
 
 @pytest.mark.parametrize("name", PLOTS)
