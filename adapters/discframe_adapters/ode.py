@@ -37,7 +37,7 @@ class ODESimulator(Simulator):
     space need ``varying``. See :doc:`/guide/perturbations`.
 
     Args:
-        rates: ``rates(time, state, *parameters)`` returns each state's rate of change.
+        rates: ``rates(time, state, **parameters)`` returns each state's rate of change.
             ``state`` is (states, runs); ``time`` and the inputs are (runs,).
         space: The inputs. Each is an argument of ``rates``, or is named in ``initial``.
         initial: For each state in order, its starting value or the name of the input that is.
@@ -47,7 +47,7 @@ class ODESimulator(Simulator):
         forcing: Arguments of ``rates`` that are series: each a DataArray along ``time``, or
             ``{"time": [...], "values": [...]}``. ``rates`` gets them interpolated linearly.
         varying: The grid of each parameter that may differ between groups or places, such as
-            ``{"contact": {"age": ages}}``; ``rates`` gets it as (grid, runs). Put ``time`` in
+            ``{"contact": {"age": ages}}``; ``rates`` gets it as ``(*grid, runs)``. Put ``time`` in
             the grid if it may vary in time as well. Any other parameter can vary in time.
         stiff: Whether to use an implicit Rosenbrock method in place of Dormand-Prince.
         rtol: The error allowed in a step, relative to each state.

@@ -121,7 +121,7 @@ class FieldParameter:
         return float(self.eigenvalues.sum() / (self._spectrum.weights @ self._spectrum.sd**2))
 
     def values(self, coefficients: ArrayLike) -> Array:
-        """As :meth:`field`, but a plain array (..., grid)."""
+        """As :meth:`field`, but a plain array ``(..., *grid)``."""
         given = np.asarray(coefficients, float)
         if given.shape[-1:] != (len(self),):
             raise InputError(f"Expected {len(self)} coefficients, found the shape {given.shape}.")
@@ -163,7 +163,7 @@ class FieldParameter:
         return attrs.evolve(self, directions=self._turn @ _orthonormal(directions, len(self)))
 
     def remainder(self, count: int, rng: np.random.Generator) -> Array:
-        """Draws (count, grid) of what the modes leave out of z.
+        """Draws ``(count, *grid)`` of what the modes leave out of z.
 
         Each is a draw of the whole of z less its own modes, so nothing is truncated: added to
         z at standard normal coefficients, it restores the full covariance.

@@ -94,7 +94,7 @@ class SpaceVarying(Composable):
         sd: The sd of log g, for a log-Gaussian process with E g = 1.
         lengths: For each coordinate along which g varies, time included if it does, the
             distance at which the correlation of log g is 1/e: ``{"x": 50, "y": 20}``.
-        form: In place of those, ``form(grid, count, rng)`` returns g as (count, grid.shape).
+        form: In place of those, ``form(grid, count, rng)`` returns g as ``(count, *grid.shape)``.
             ``grid`` is a DataArray that has the coordinates.
         smoothness: That of a :class:`StationaryProcess`: from 0.5, rough, to infinity, smooth.
         relative: If false, g is instead added, and is Gaussian about zero with that sd.
