@@ -41,7 +41,7 @@ def measure(quick):
     data = os.environ.get("DISCFRAME_TEST_DATA")
     jobs = {"darcy": (_darcy, quick), "memory": (_memory, 700 if quick else 1000)}
     if data:
-        jobs |= {"uvic": (_uvic, Path(data), quick), "sensitivity": (_sensitivity, Path(data))}
+        jobs |= {"uvic": (_uvic, Path(data)), "sensitivity": (_sensitivity, Path(data))}
     else:
         print("DISCFRAME_TEST_DATA is not set, so the figures for UVic are left out.")
     done = dict(zip(jobs, each(_call, jobs.values()), strict=True))
@@ -133,8 +133,8 @@ def _uvic_runs(data):
     return Runs.from_data(space, both)
 
 
-def _uvic(data, quick):
-    runs, count = _uvic_runs(data), 60 if quick else 150
+def _uvic(data, count=150):
+    runs = _uvic_runs(data)
     order = np.random.default_rng(0).permutation(len(runs))
     return _compare(runs.take(order[:count]), runs.take(order[count:]))
 
