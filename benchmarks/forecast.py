@@ -30,6 +30,7 @@ from discframe import (
     latin_hypercube,
     score_forecast,
 )
+from discframe.analysis.rehearsal import rehearsed
 from discframe.core.implausibility import Misfit
 from discframe.examples import predator_prey
 
@@ -94,6 +95,7 @@ def _summary(worlds):
             "rank_p_value": min(min(test.pvalue for test in tests) * len(tests), 1),
             "regression_ratio": np.sqrt(found["regression"].mean() / found["naive_error"].mean()),
             "flagged": found["flagged"].mean(),
+            "power": found["power"].median(),
             "empty": 1 - len(found) / len(worlds),
             "runs": found["runs"].median(),
         }
@@ -127,6 +129,7 @@ def _own_study(model, seed):
     study = Forecast(model.outputs).run(study)
     naive = Forecast(model.outputs, weighting="equal").run(study).forecast.simulated
     figures = _figures(study.forecast, naive.means, future, study.results["consistency"])
+    figures["power"] = study.results.get("likelihood_power", 1.0)
     if model.simulator.fast:
         inputs = study.space.array(study.forecast.inputs)
         return {**figures, "ranks": study.forecast.weights @ (inputs < truth), "runs": np.nan}
@@ -156,7 +159,7 @@ def _shared_study(model, seed):
     wanted, study = study.layout.select(model.outputs), study.replace(seed=seed)
 
     def forecast_with(discrepancy):
-        believed = evolve(reality, observations=seen, discrepancy=discrepancy)
+        believed = rehearsed(evolve(reality, observations=seen, discrepancy=discrepancy))
         inputs, weights = Forecast().weighted_inputs(study, believed)
         return believed, inputs, believed.forecast(inputs, weights, wanted)
 
@@ -164,6 +167,7 @@ def _shared_study(model, seed):
     worst = Misfit.of(real.select(seen.layout), seen).implausibility.max(axis=1)
     naive = simulated.select(wanted).means[worst <= max(3, worst.min())]
     figures = _figures(forecast, naive, future, believed.consistency(inputs, forecast.weights))
+    figures["power"] = believed.power
     for name, rival in () if model.simulator.fast or seed % 5 else RIVALS.items():
         figures[f"coverage_{name}"] = score_forecast(forecast_with(rival)[2], future)["coverage"]
     return {**figures, "ranks": forecast.weights @ (inputs < truth), "runs": np.nan}

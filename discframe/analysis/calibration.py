@@ -1,7 +1,5 @@
 """Bayesian calibration within the region."""
 
-from functools import partial
-
 from attrs import evolve, field, frozen
 
 from discframe.analysis.prediction import (
@@ -12,6 +10,7 @@ from discframe.analysis.prediction import (
 )
 from discframe.analysis.reality import Reality, note_consistency
 from discframe.analysis.refining import most_runs, ready_to_emulate, refined
+from discframe.analysis.rehearsal import rehearsed
 from discframe.analysis.sampler import Sampler
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
@@ -30,10 +29,12 @@ class Calibration(Analysis):
 
         p(x | z) ∝ prior(x) N(z; E f(x) + E eps(x), Var f(x) + Var eps(x) + Var e)
 
-    The covariance depends on x, so its determinant counts. The walkers start from a tempered
-    sample of the same posterior, which finds every mode that the region holds, and go on until
-    the R-hat of every input is at most 1.01 and there are enough effective draws. They are
-    reported as four chains, each a quarter of the walkers end to end.
+    The covariance depends on x, so its determinant counts. If the perturbed runs show that a
+    Gaussian is too sure of the inputs, it is taken to a power below one.
+
+    The walkers start from a tempered sample of the same posterior, which finds every mode that the
+    region holds, and go on until the R-hat of every input is at most 1.01 and there are enough
+    effective draws. They are reported as four chains, each a quarter of the walkers end to end.
 
     Args:
         discrepancy: By default, the study's own.
@@ -67,6 +68,9 @@ class Calibration(Analysis):
         """Enough to emulate the region. A fast simulator's runs are not kept, or counted."""
         return most_runs(study, self.emulator)
 
+    def _reality(self, study: Study) -> Reality:
+        return rehearsed(Reality.of(study, self.discrepancy, self.emulator))
+
     def apply(self, study: Study) -> Study:
         """Give the study its posterior."""
         assert study.observations is not None
@@ -78,11 +82,10 @@ class Calibration(Analysis):
             )
         sampler = Sampler(self.draws, self.most_steps)
         study = ready_to_emulate(study, self.emulator)
-        believe = partial(Reality.of, discrepancy=self.discrepancy, emulator=self.emulator)
         if is_direct(study, self.emulator):
-            reality = believe(study)
+            reality = self._reality(study)
         else:
-            study, reality, *_ = refined(study, believe, _roughly_weighted)
+            study, reality, *_ = refined(study, self._reality, _roughly_weighted)
         with study.kept_on_error():
             study = reality.note(study)
             posterior = evolve(sampler.sample(reality, study.seed), discrepancy=self.discrepancy)

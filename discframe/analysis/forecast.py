@@ -17,6 +17,7 @@ from discframe.analysis.prediction import (
 )
 from discframe.analysis.reality import Reality, check_decisions, note_consistency
 from discframe.analysis.refining import most_runs, ready_to_emulate, refined
+from discframe.analysis.rehearsal import rehearsed
 from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -139,7 +140,7 @@ class Forecast(Analysis):
         study, reality, inputs, weights = self.prepared(study)
         if is_direct(study, self.emulator):
             study = study.simulate(inputs)
-            reality = self.reality(study)
+            reality = evolve(self._stated(study), power=reality.power)
         wanted, joint = self.layouts(study, reality.predictor.layout)
         with study.kept_on_error():
             forecast = reality.forecast(inputs, weights, wanted)
@@ -151,6 +152,10 @@ class Forecast(Analysis):
 
     def reality(self, study: Study) -> Reality:
         """What this forecast believes of reality, from the runs that the study has."""
+        stated = self._stated(study)
+        return rehearsed(stated) if self.weighting == "fit" else stated
+
+    def _stated(self, study: Study) -> Reality:
         posterior = study.posterior if self.weighting == "posterior" else None
         if posterior and posterior.why_no_forecast:
             raise InputError(posterior.why_no_forecast)

@@ -53,6 +53,7 @@ class Reality:
         region: The inputs that are allowed.
         summaries: If a field's summaries stand for z: their projection, and their emulators.
         decisions: Inputs that are held at known values.
+        power: The power to which the Gaussian density is raised, to be the likelihood.
     """
 
     predictor: Predictor
@@ -61,6 +62,7 @@ class Reality:
     region: Region
     summaries: tuple[Projection, Predictor] | None = None
     decisions: Mapping[str, float] = field(factory=dict)
+    power: float = 1.0
 
     @classmethod
     def of(
@@ -88,7 +90,15 @@ class Reality:
         return Reality(fitted, discrepancy, projection.observations, self.region)
 
     def note(self, study: Study) -> Study:
-        """Record any summaries in the study's findings."""
+        """Record any summaries, or a lowered power, in the study's findings."""
+        if "likelihood_power" in study.results:
+            study = study.replace(results={**study.results, "likelihood_power": self.power})
+        if self.power < 1:
+            study = study.noting(
+                "On the perturbed runs, a Gaussian likelihood is too sure of the inputs, so it is "
+                f"taken to the power {self.power:g}.",
+                likelihood_power=self.power,
+            )
         return self.summaries[0].note(study) if self.summaries else study
 
     @cached_property
@@ -109,7 +119,7 @@ class Reality:
         return simulated, self.discrepancy.apply(self.predictor.space.columns(inputs), simulated)
 
     def log_density(self, inputs: Array) -> Array:
-        """The Gaussian log density of the observations at each input, determinant and all."""
+        """The Gaussian log density of the observations at each input, times ``power``."""
         if self.summaries:
             return self._brief.log_density(inputs)
         density = np.zeros(len(inputs))
@@ -117,7 +127,7 @@ class Reality:
             for part in chunks(len(inputs), WORKING_VALUES // len(self.observed)):
                 reality = self.at(inputs[part])[1]
                 density[part] = adjust(reality, self.observations, reality.layout.take(slice(0)))[1]
-        return density
+        return self.power * density
 
     def emulator_share(self, inputs: Array) -> float:
         """The emulators' mean share of each measurement's variance at ``inputs``."""

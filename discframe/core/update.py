@@ -76,16 +76,23 @@ def residuals(prior: Moments, observations: Observations) -> tuple[Array, Array]
         the squared Mahalanobis distance of all of them, (points,).
     """
     observed = observations.locate(prior.layout)
-    update = _Adjusted(prior, _error(prior, observations, observed), observed)
     misses = observations.moments.means - prior.means[:, observed]
     absent, misses = np.isnan(misses), np.nan_to_num(misses)
     scores, distances = np.empty(misses.shape), np.empty(len(misses))
     for part in chunks(len(misses), WORKING_VALUES // len(observed) ** 2):
-        root = update.whitener(np.arange(part.start, part.stop))(np.eye(len(observed))[None])
+        some = prior.at(np.arange(part.start, part.stop))
+        root = observations_whitener(some, observations)(np.eye(len(observed))[None])
         white = root @ misses[part, :, None]
         scores[part] = divide((root.mT @ white)[..., 0], np.linalg.norm(root, axis=1))
         distances[part] = (white**2).sum(axis=(1, 2))
     return np.where(absent, np.inf, scores), np.where(absent.any(axis=1), np.inf, distances)
+
+
+def observations_whitener(prior: Moments, observations: Observations) -> "Whitener":
+    """What makes z - E z standard, at each point."""
+    observed = observations.locate(prior.layout)
+    update = _Adjusted(prior, _error(prior, observations, observed), observed)
+    return update.whitener(np.arange(len(prior.means)))
 
 
 def _error(prior: Moments, observations: Observations, observed: Index) -> Covariance:

@@ -55,6 +55,7 @@ _CONDITIONAL = (
     "choices",
     "consistency",
     "generations",
+    "likelihood_power",
     "news",
     "scaling",
 )  # results that new observations outdate
