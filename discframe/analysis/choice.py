@@ -131,6 +131,7 @@ class ControlChoice(Analysis):
         study, reality, inputs, weights = self.forecast.prepared(study)
         with study.kept_on_error():
             choices = self._compare(study, reality, inputs, weights)
+        study = reality.note(study)
         table, best = choices.to_dataset(), choices.best()
         by = "expected loss" if self.loss else "risk"
         chosen = listing(f"{name} = {value:g}" for name, value in best.items())

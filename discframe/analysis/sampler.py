@@ -1,6 +1,5 @@
 """Markov chains for any likelihood within a region."""
 
-import logging
 from typing import Any, Protocol
 
 import numpy as np
@@ -92,23 +91,13 @@ class Sampler:
                 ):
                     bar.update()
                 state, posterior = ensemble.get_last_sample(), _posterior(target, ensemble)
-                if self._is_done(posterior) or steps == self.most_steps:
+                if posterior.suffices(self.draws) or steps == self.most_steps:
                     return posterior
                 steps = min(int(1.5 * steps), self.most_steps)
 
-    def _is_done(self, posterior: Posterior) -> bool:
-        return posterior.converged and not (posterior.summary["ess"] < self.draws).any()
-
     def note(self, study: Study, posterior: Posterior) -> Study:
         """The study with this posterior, and a warning if it did not converge."""
-        table = posterior.summary
-        finding = (
-            f"The posterior has {len(posterior.input_array):,} draws, worth at least "
-            f"{table['ess'].min():.0f}; the largest R-hat is {table['r_hat'].max():.3f}."
-        )
-        if not (done := self._is_done(posterior)):
-            finding += " That is too few to trust: raise most_steps."
-        level = logging.INFO if done else logging.WARNING
+        finding, level = posterior.verdict(self.draws)
         return study.replace(posterior=posterior).noting(finding, level=level)
 
 

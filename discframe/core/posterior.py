@@ -1,5 +1,6 @@
 """A sample from a posterior distribution of the inputs."""
 
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -101,6 +102,21 @@ class Posterior:
         table = self.summary
         mixed = "r_hat" not in table or not (table["r_hat"] > MOST_R_HAT).any()
         return mixed and not (table["ess"] < LEAST_EFFECTIVE_DRAWS).any()
+
+    def suffices(self, draws: int) -> bool:
+        """Whether it has converged, with this many effective draws of every input."""
+        return self.converged and not (self.summary["ess"] < draws).any()
+
+    def verdict(self, draws: int) -> tuple[str, int]:
+        """The same for Markov chains in words, and the level at which to log them."""
+        table = self.summary
+        finding = (
+            f"The posterior has {len(self.input_array):,} draws, worth at least "
+            f"{table['ess'].min():.0f}; the largest R-hat is {table['r_hat'].max():.3f}."
+        )
+        if self.suffices(draws):
+            return finding, logging.INFO
+        return f"{finding} That is too few to trust: raise most_steps.", logging.WARNING
 
     def to_dataset(self) -> xr.Dataset:
         """The draws along ``chain`` and ``draw``, with any ``weight`` as a coordinate."""

@@ -54,9 +54,12 @@ _STORED = (
 _CONDITIONAL = (
     "choices",
     "consistency",
+    "evidence",
+    "filtering",
     "generations",
     "likelihood_power",
     "news",
+    "paths",
     "scaling",
 )  # results that new observations outdate
 

@@ -1,0 +1,53 @@
+"""The random numbers of a block of particles."""
+
+from math import prod
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Values = Any
+"""An array with a value for each particle, or anything that broadcasts to one."""
+
+_STOCK = 2**15  # drawing fewer at a time costs more in calls than in numbers
+
+
+class Noise:
+    """Draws one random number for each particle.
+
+    Attributes:
+        shape: (filters, particles).
+        rng: A NumPy ``Generator``, for other distributions: ``rng.poisson(rate, noise.shape)``.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], seed: int, arrays: ModuleType, precision: DTypeLike
+    ) -> None:
+        self.shape, self.rng = shape, arrays.random.default_rng(seed)
+        self._arrays, self._precision = arrays, precision
+        self._stock = arrays.empty(0)
+
+    def uniform(self, low: Values = 0.0, high: Values = 1.0) -> Values:
+        """Uniform between two ends."""
+        return low + (high - low) * self.rng.random(self.shape, dtype=self._precision)
+
+    def normal(self, *, shape: tuple[int, ...] | None = None) -> Values:
+        """Standard normal."""
+        shape = shape or self.shape
+        if (count := prod(shape)) > len(self._stock):
+            self._stock = self._box_muller(max(count, _STOCK) // 2 + 1)
+        drawn, self._stock = self._stock[:count], self._stock[count:]
+        return drawn.reshape(shape)
+
+    def _box_muller(self, pairs: int) -> Values:
+        # These draws are most of a filter's work. In single precision the transform is three times
+        # as fast as the generator's own normals, and reaches 5.8 sd.
+        radius, angle = self.rng.random((2, pairs), dtype=np.float32)
+        radius = np.sqrt(-2 * np.log(1 - radius))
+        angle *= 2 * np.pi
+        drawn = self._arrays.empty((2, pairs), np.float32)
+        np.cos(angle, out=drawn[0])
+        np.sin(angle, out=drawn[1])
+        drawn *= radius
+        return drawn.ravel().astype(self._precision, copy=False)
