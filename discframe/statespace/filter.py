@@ -75,7 +75,7 @@ class Weights(NamedTuple):
         top = log_weights.max(axis=1)
         shares = np.exp(log_weights - top[:, None])
         totals = shares.sum(axis=1)
-        return cls(shares, top, totals, totals * totals / np.einsum("ij,ij->i", shares, shares))
+        return cls(shares, top, totals, totals * totals / row_dots(shares, shares))
 
     def log_means(self) -> Values:
         """The log of the mean weight; -inf if there is none."""
@@ -180,12 +180,17 @@ class Filter:
 _NO_BRIDGE = StateSpaceModel.guided_transition
 
 
+def row_dots(left: Values, right: Values) -> Values:
+    """The sums of their products along the last axis."""
+    return (left[..., None, :] @ right[..., None])[..., 0, 0]
+
+
 def systematic(shares: Values, count: int, noise: Noise) -> Values:
     """Systematic resampling of each row at once: flat positions in ``shares``, (rows, count)."""
     rows = len(shares)
     edges = shares.cumsum(axis=1)
-    edges *= count / edges[:, -1:]
-    edges += 1e-7 + (1 - 2e-7) * noise.rng.random((rows, 1))  # so each row ends at count exactly
+    # Just inside (0, 1), so that rounding cannot keep a row from ending at count.
+    edges = edges * (count / edges[:, -1:]) + noise.rng.uniform(1e-7, 1 - 1e-7, (rows, 1))
     slots = edges.astype(np.intp)
     if rows > 1:
         slots += slots[:, -1:].cumsum(axis=0) - count

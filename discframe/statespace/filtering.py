@@ -1,6 +1,7 @@
 """Filtering at given inputs."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,8 +14,9 @@ from discframe.core.errors import InputError, count, one_of
 from discframe.core.progress import progress
 from discframe.core.seeds import derive_seed
 from discframe.core.space import Points
-from discframe.statespace.filter import MOST_PARTICLES, Filter, Proposal, Weights
+from discframe.statespace.filter import MOST_PARTICLES, Filter, Proposal, Weights, row_dots
 from discframe.statespace.model import State, on_host
+from discframe.statespace.noise import Values
 from discframe.statespace.passes import Passes, Tick, blocks_of
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
@@ -185,14 +187,20 @@ def _recorded(
 @np.errstate(all="ignore")
 def _summaries(steps: list[tuple[State, Weights]]) -> Array:
     """The log likelihood, the ESS, then each state's mean and variance: (these, steps, filters)."""
-    weights = Weights(*map(np.stack, zip(*(each for _, each in steps), strict=True)))
+    weights = Weights(*map(_stacked, zip(*(each for _, each in steps), strict=True)))
     found = [weights.log_means(), weights.sizes]
     for name in steps[0][0]:
-        values = np.where(weights.shares > 0, np.stack([state[name] for state, _ in steps]), 0)
-        mean = np.einsum("tij,tij->ti", weights.shares, values) / weights.totals
-        squares = (values - mean[..., None]) ** 2
-        found += [mean, np.einsum("tij,tij->ti", weights.shares, squares) / weights.totals]
+        values = _stacked([state[name] for state, _ in steps]).astype(float, copy=False)
+        values[weights.shares == 0] = 0  # they may be NaN
+        mean = row_dots(weights.shares, values) / weights.totals
+        values -= mean[..., None]
+        found += [mean, row_dots(weights.shares, values * values) / weights.totals]
     return on_host(np.stack(found))
+
+
+def _stacked(arrays: Sequence[Values]) -> Values:
+    """As ``numpy.stack``, at a third of its cost for many small arrays."""
+    return np.concatenate(arrays).reshape(len(arrays), *arrays[0].shape)
 
 
 def _pooled(moments: list[Array], alive: Mask) -> Array:

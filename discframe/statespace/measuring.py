@@ -39,7 +39,7 @@ def log_density(output: Any, seen: Seen) -> Values:
     if (normal := as_normal(output)) is None:
         return (output.logpmf if hasattr(output, "logpmf") else output.logpdf)(seen.value)
     variance, miss = normal.sd * normal.sd + seen.variance, normal.mean - seen.value
-    return miss * miss * (np.divide(-0.5, variance)) - 0.5 * np.log(2 * np.pi * variance)
+    return miss * miss * (-0.5 / variance) - 0.5 * np.log(2 * np.pi * variance)
 
 
 def draw(output: Any, noise: Noise) -> Values:

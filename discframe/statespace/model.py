@@ -33,7 +33,8 @@ class StateSpaceModel(Simulator):
 
     A subclass sets ``space`` and ``times``, and writes :meth:`initial`, :meth:`transition` and
     :meth:`observe`. In them a state is a dict of arrays (filters, particles), and ``inputs`` holds
-    each input as (filters, 1), and each setting. They must not write to their arguments.
+    each input and setting in a form that broadcasts against them. They must not write to their
+    arguments.
 
     It is also a stochastic simulator, whose runs are draws of the outputs at ``times``.
 
@@ -117,8 +118,8 @@ class StateSpaceModel(Simulator):
     @property
     def layout(self) -> Layout:  # type: ignore[override]
         """Each output at each time."""
-        blank = (self.dim, np.zeros(len(self.labels)))
-        return Layout.of(xr.Dataset(dict.fromkeys(self.trial()[1], blank), {self.dim: self.labels}))
+        blank = (self.dim, np.zeros(len(labels := self.labels)))
+        return Layout.of(xr.Dataset(dict.fromkeys(self.trial()[1], blank), {self.dim: labels}))
 
     def noise(self, shape: tuple[int, int], seed: int) -> Noise:
         """Random numbers for (filters, particles)."""
@@ -129,11 +130,14 @@ class StateSpaceModel(Simulator):
         return {**self.settings, **self._columns(self.space.columns(points))}
 
     def _columns(self, values: Mapping[str, np.ndarray]) -> dict[str, Values]:
-        return {
-            name: self.arrays.asarray(
-                each[:, None], self.precision if each.dtype.kind == "f" else None
-            )
+        typed = {
+            name: each.astype(self.precision) if each.dtype.kind == "f" else each
             for name, each in values.items()
+        }
+        # Arithmetic on one number is several times as quick as on an array of one.
+        return {
+            name: each[0] if len(each) == 1 else self.arrays.asarray(each[:, None])
+            for name, each in typed.items()
         }
 
     def filled(self, state: State, shape: tuple[int, ...]) -> State:

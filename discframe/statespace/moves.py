@@ -13,6 +13,7 @@ from discframe.statespace.cloud import Cloud, Filters, Sizes
 
 _FOLDS = 4
 _WALKING = 0.15  # the share of random-walk proposals, which free a point from a heavy tail
+_MOST_CHANGE = 4  # in the log of a variance, between resamplings
 _AIM = 0.35  # of the acceptance that the filters' noise allows
 
 
@@ -31,16 +32,20 @@ class Mover(NamedTuple):
     size: float
 
     @classmethod
-    def around(cls, scores: Array, weights: Array, size: float) -> "Mover":
-        """Fit one to weighted points, whose relatives are their neighbours in the order."""
+    def for_prior(cls, dimensions: int) -> "Mover":
+        """What to refit for the first points."""
+        prior = Gaussian(np.zeros(dimensions), np.eye(dimensions))
+        return cls([prior] * _FOLDS, np.empty(0, np.intp), 1.0)
+
+    def refitted(self, scores: Array, weights: Array, rows: Index) -> "Mover":
+        """Fitted to weighted points, for those ``rows`` of them that are resampled."""
+        # Resampling keeps the order, so relatives are neighbours and mostly share a fold.
         folds = np.arange(len(scores)) * _FOLDS // len(scores)
-        dimensions, proposals = scores.shape[1], []
-        for fold in range(_FOLDS):
-            others = weights * (folds != fold)
-            enough = others.any() and effective_size(others) > dimensions + 2
-            prior = Gaussian(np.zeros(dimensions), np.eye(dimensions))
-            proposals.append(Gaussian.around(scores, others) if enough else prior)
-        return cls(proposals, folds, size)
+        proposals = [
+            _updated(earlier, scores, weights * (folds != fold))
+            for fold, earlier in enumerate(self.proposals)
+        ]
+        return Mover(proposals, folds[rows], self.size)
 
     def step(
         self, filters: Filters, cloud: Cloud, sizes: Sizes, power: float, seed: int
@@ -64,3 +69,22 @@ class Mover(NamedTuple):
         """With a size nearer the best, given the variance of the log likelihood's ``noise``."""
         most = 2 * special.ndtr(-np.sqrt(min(noise, 8) / 2))
         return self._replace(size=min(float(self.size * np.exp(acceptance / most - _AIM)), 1.0))
+
+
+def _updated(earlier: Gaussian, scores: Array, weights: Array) -> Gaussian:
+    """A Gaussian for weighted points, which keeps the earlier shape where they differ by chance.
+
+    A hundred points cannot show a covariance in many dimensions, but it changes little each time.
+    """
+    if not weights.any():
+        return earlier
+    found = Gaussian.around(earlier.whiten(scores), weights)
+    axes, lengths, _ = np.linalg.svd(found.root)
+    changes = (2 * np.log(lengths)).clip(-_MOST_CHANGE, _MOST_CHANGE)
+    dimensions, size = len(changes), effective_size(weights)
+    chance = min(3 * np.sqrt(dimensions / size), _MOST_CHANGE)
+    doubt = dimensions**2 / (dimensions**2 + 2 * size)
+    changes -= doubt * changes.clip(-chance, chance)
+    return Gaussian(
+        earlier.mean + earlier.root @ found.mean, earlier.root @ axes * np.exp(changes / 2)
+    )

@@ -41,11 +41,12 @@ class Noise:
         return drawn.reshape(shape)
 
     def _box_muller(self, pairs: int) -> Values:
-        # These draws are most of a filter's work. In single precision the transform is three times
-        # as fast as the generator's own normals, and reaches 5.8 sd.
-        radius, angle = self.rng.random((2, pairs), dtype=np.float32)
-        radius = np.sqrt(-2 * np.log(1 - radius))
-        angle *= 2 * np.pi
+        # These draws are most of a filter's work. From 32 bits each, and in single precision, the
+        # transform is three times as fast as the generator's own normals, and reaches 6.7 sd.
+        bits = self.rng.integers(0, 2**64, pairs, dtype=np.uint64).view(np.uint32)
+        radius, angle = bits.astype(np.float32).reshape(2, pairs)
+        radius = np.sqrt(-2 * np.log((radius + 0.5) * 2.0**-32))
+        angle *= 2 * np.pi * 2.0**-32
         drawn = self._arrays.empty((2, pairs), np.float32)
         np.cos(angle, out=drawn[0])
         np.sin(angle, out=drawn[1])

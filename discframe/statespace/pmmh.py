@@ -130,11 +130,9 @@ def _start(study: Study, sweep: Sweep) -> _Walkers:
         pilot = to_the_end(None, advance, sweep.is_done, checkpoint)
     assert pilot is not None
     rows = resample(pilot.weights, _CHAINS * _WALKERS, generator(sweep.seed, "walkers"))
-    mover = Mover.around(pilot.cloud.scores, pilot.weights, pilot.mover.size if pilot.mover else 1)
+    mover = pilot.mover.refitted(pilot.cloud.scores, pilot.weights, rows)
     noise = pilot.renewals[-1].noise if pilot.renewals else 0
-    return _Walkers(
-        pilot.cloud.take(rows), pilot.sizes, mover._replace(folds=mover.folds[rows]), noise
-    )
+    return _Walkers(pilot.cloud.take(rows), pilot.sizes, mover, noise)
 
 
 def _stepped(filters: Filters, walkers: _Walkers, seed: int) -> _Walkers:

@@ -1,5 +1,6 @@
 """One run of SMC² (Chopin, Jacob and Papaspiliopoulos 2013), a pass of the filters at a time."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from discframe.core.seeds import derive_seed, generator
 from discframe.core.weights import effective_size, resample
 from discframe.statespace.cloud import Cloud, Filters, Sizes
 from discframe.statespace.moves import Mover
+
+logger = logging.getLogger(__name__)
 
 _MOVE_BELOW = 0.5  # the effective share of the points
 _LEAST_SHARE = 0.3  # an observation that would leave less is taken in by degrees
@@ -41,20 +44,20 @@ class Population(NamedTuple):
         cloud: The points.
         sizes: Their filters' particles.
         log_weights: The mean of the weights is the evidence so far.
+        mover: The latest proposals.
         power: How much of the latest observation they hold.
         cumulative: The log evidence after each whole step.
         renewals: What has been done to the points.
-        mover: The latest proposals.
         memory: Roughly the correlation of the points with those resampled; zero between moves.
     """
 
     cloud: Cloud
     sizes: Sizes
     log_weights: Array
+    mover: Mover
     power: float = 0.0
     cumulative: tuple[float, ...] = ()
     renewals: tuple[Renewal, ...] = ()
-    mover: Mover | None = None
     memory: float = 0.0
 
     @property
@@ -95,7 +98,7 @@ class Sweep:
                 Sizes(self.particles[0]),
             )
             cloud = self.filters.afresh(scores, sizes, 1, self.seed)
-            return Population(cloud, sizes, np.zeros(self.points))
+            return Population(cloud, sizes, np.zeros(self.points), Mover.for_prior(shape[1]))
         if population.memory:
             return self._moved(population)
         if population.power < 1:
@@ -132,14 +135,12 @@ class Sweep:
 
     def _resampled(self, population: Population) -> Population:
         seed, weights = derive_seed(self.seed, len(population.renewals)), population.weights
-        stride = population.mover.size if population.mover else 1.0
-        mover = Mover.around(population.cloud.scores, weights, stride)
         rows = resample(weights, self.points, generator(seed, "resample"))
         level = logsumexp(population.log_weights) - np.log(self.points)
         population = population._replace(
             cloud=population.cloud.take(rows),
             log_weights=np.full(self.points, level),
-            mover=mover._replace(folds=mover.folds[rows]),
+            mover=population.mover.refitted(population.cloud.scores, weights, rows),
             memory=1.0,
         )
         noise = self._noise(population, derive_seed(seed, "probe"))
@@ -169,7 +170,6 @@ class Sweep:
         )
 
     def _moved(self, population: Population) -> Population:
-        assert population.mover is not None
         mover, (*earlier, last) = population.mover, population.renewals
         seed = derive_seed(self.seed, "move", len(earlier), last.moves)
         cloud, moved = mover.step(
@@ -179,9 +179,12 @@ class Sweep:
         memory = population.memory * (1 - acceptance * (1 - np.sqrt(1 - mover.size**2)))
         done = moves == (self.moves or _MOST_MOVES) or (not self.moves and memory < _FORGOTTEN)
         mean = last.acceptance + (acceptance - last.acceptance) / moves
+        last = last._replace(moves=moves, acceptance=mean)
+        if done:
+            logger.debug("%s, with steps of size %.2g.", last, mover.size)
         return population._replace(
             cloud=cloud,
-            renewals=(*earlier, last._replace(moves=moves, acceptance=mean)),
+            renewals=(*earlier, last),
             mover=mover.tuned(acceptance, last.noise),
             memory=0.0 if done else max(float(memory), 1e-9),
         )

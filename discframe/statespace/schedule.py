@@ -41,14 +41,14 @@ class Schedule(NamedTuple):
                 "in the model's state."
             )
         outputs, steps = np.divmod(observations.locate(layout), len(instants))
-        names, seen = list(layout.grid.cells), [list[Seen]() for _ in instants]
-        values, variances = errors.means[0].tolist(), errors.variances[0].tolist()
+        names, seen = list(layout.grid.cells), [tuple[Seen, ...]()] * len(instants)
         # Sorted, so that the order of the observations has no effect on rounding.
-        for row in np.lexsort([variances, values, outputs]).tolist():
-            seen[steps[row]].append(Seen(names[outputs[row]], values[row], variances[row]))
+        columns = np.array([errors.variances[0], errors.means[0], outputs, steps])
+        for variance, value, output, step in columns.T[np.lexsort(columns)].tolist():
+            seen[int(step)] += (Seen(names[int(output)], value, variance),)
         for number, (name, output) in enumerate(model.trial()[1].items()):
             _check_errors(name, output, errors.variances[0][outputs == number])
-        return cls(layout, instants, list(map(tuple, seen)), int(steps.max()) + 1)
+        return cls(layout, instants, seen, int(steps.max()) + 1)
 
     def describe(self, step: int) -> str:
         """The observations at one step, such as ``flow[time=1913] = 456``."""

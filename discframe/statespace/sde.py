@@ -56,15 +56,20 @@ class SDEModel(StateSpaceModel):
         inputs: Inputs,
         noise: Noise,
         seen: Sequence[Seen],
+        stretch: Values = 1.0,
     ) -> tuple[State, Values]:
-        """Take the steps along a Brownian bridge. Each particle may have its own two times."""
+        """Take the steps along a Brownian bridge.
+
+        Each particle may have its own two times, and then its own factor to ``stretch`` a step by.
+        """
         bridges = []
         if seen:
             sds = self.diffusion(state, start, inputs)
             reach = {name: sd * (end - start) ** 0.5 for name, sd in sds.items()}
             bridges = bridges_for(lambda at: self.observe(at, end, inputs), state, reach, seen)
         if np.ndim(end - start):
-            return self._each_to_its_own(state, start, end, inputs, noise, bridges)
+            times = start, end, self.step * stretch
+            return self._each_to_its_own(state, times, inputs, noise, bridges)
         count, log_weight = max(ceil((end - start) / self.step - _SLIVER), 1), 0.0
         for number in range(count):
             time = start + number * self.step
@@ -76,25 +81,25 @@ class SDEModel(StateSpaceModel):
     def _each_to_its_own(
         self,
         state: State,
-        start: Values,
-        end: Values,
+        times: tuple[Values, Values, Values],
         inputs: Inputs,
         noise: Noise,
         bridges: list[Bridge],
     ) -> tuple[State, Values]:
-        counts = np.ceil(np.nan_to_num((end - start) / self.step, posinf=0) - _SLIVER)
+        start, end, step = times
+        counts = np.ceil(np.nan_to_num((end - start) / step, posinf=0) - _SLIVER)
         ragged, shape = Ragged(counts, self.arrays), noise.shape
         moving = {name: ragged.sorted(each) for name, each in self.filled(state, shape).items()}
-        start, end = ragged.sorted(start), ragged.sorted(end)
+        start, end, step = (ragged.sorted(each).astype(self.precision) for each in times)
         log_weight = self.arrays.zeros(len(end), self.precision)
         bridges = [bridge.mapped(ragged.sorted) for bridge in bridges]
         for number, part, own in ragged.steps(inputs):
-            time, noise.shape = start[part] + number * self.step, (part.stop - part.start,)
+            time, noise.shape = start[part] + number * step[part], (part.stop - part.start,)
             left = end[part] - time
             after, gain = self._step(
                 {name: each[part] for name, each in moving.items()},
                 time,
-                np.minimum(left, self.step),
+                np.minimum(left, step[part]),
                 left,
                 own,
                 noise,
@@ -136,5 +141,5 @@ class SDEModel(StateSpaceModel):
             raise InputError(f"{type(self).__name__} needs a step above zero, not {step!r}.")
         if (steps := (instants[-1] - instants[0]) / step) > MOST_STEPS:
             raise InputError(f"These times take {steps:.3g} steps; the limit is {MOST_STEPS:,}.")
-        for method in self.drift, self.diffusion, self.switch:
-            self.checked(method.__name__, method(state, times[0], inputs), state)
+        for method in "drift", "diffusion", "switch":
+            self.checked(method, getattr(self, method)(state, times[0], inputs), state)

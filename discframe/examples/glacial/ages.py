@@ -15,6 +15,7 @@ from discframe.statespace.model import Inputs, State, StateSpaceModel
 from discframe.statespace.noise import Noise, Values
 
 _YEARS = 1000  # in a unit of age
+_LEAST_LONG_GAP = 10
 _MOST_DEPTH = 2000  # metres
 
 
@@ -35,19 +36,30 @@ class AgeModel(StateSpaceModel):
         climate: The climate model. Its own ages are not used.
         depths: The slices' depths, in metres.
         priors: Replacements, by input. The usual rate, 4.5e-5 m a year, suits ODP677 and ODP846.
+        long_gap: Where the time between two slices is over this many times the usual, and over
+            10,000 years, the climate takes longer steps in place of more. Otherwise a few such
+            particles keep all the others waiting. With ``math.inf`` every step is 100 years.
     """
 
     dim, clock, precision = "depth", -1.0, np.float32
     block = 2**16  # the slowest particle of each block takes many steps alone
 
     def __init__(
-        self, climate: ClimateModel, depths: ArrayLike, *, priors: Priors | None = None
+        self,
+        climate: ClimateModel,
+        depths: ArrayLike,
+        *,
+        priors: Priors | None = None,
+        long_gap: float = 4.0,
     ) -> None:
         if not isinstance(climate, ClimateModel):
             raise InputError(f"An age model needs a climate model such as CR14(), not {climate!r}.")
         self.climate, self.times = climate, np.asarray(depths, float)
         if not 0 <= self.labels.min() <= self.labels.max() <= _MOST_DEPTH:
             raise InputError(f"Depths must be in metres, from 0 to {_MOST_DEPTH:,}.")
+        if not long_gap >= 1:
+            raise InputError(f"long_gap must be at least 1, not {long_gap!r}.")
+        self.long_gap = long_gap
         own = {
             "sedimentation": with_prior(stats.gamma(180, scale=1 / 4e6)),
             "sedimentation_noise": exponential(1 / 500),
@@ -105,6 +117,7 @@ class AgeModel(StateSpaceModel):
         """The same, with the climate steered towards the slice's d18O."""
         before, clock = state["age"], self.climate.clock
         age = younger_age(before, -start, -end, inputs, noise)
+        usual = (end - start) / _YEARS / inputs["sedimentation"]
         climate, log_weight = self.climate.guided_transition(
             {name: each for name, each in state.items() if name != "age"},
             clock * before,
@@ -112,6 +125,7 @@ class AgeModel(StateSpaceModel):
             inputs,
             noise,
             [each for each in seen if each.output == "d18o"],
+            np.maximum((before - age) / np.maximum(self.long_gap * usual, _LEAST_LONG_GAP), 1),
         )
         return {**climate, "age": age}, log_weight
 
