@@ -1,6 +1,5 @@
 """Whether real records of the ice ages show the orbit's forcing."""
 
-import logging
 import os
 from pathlib import Path
 from time import perf_counter, process_time
@@ -46,7 +45,6 @@ def jobs(quick):
 
 
 def _evidence(record, forcing, quick, folder=None):
-    logging.disable(logging.WARNING)
     points, most = (32, 16) if quick else (128, 128) if record == "ODP846" else (160, 64)
     analysis = SMC2(
         points=points,

@@ -7,9 +7,11 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 
-def each(function, cases):
-    """``function(*case)`` for every case, in order, each in a new process with one BLAS thread."""
-    with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
+def each(function, cases, fresh=True):
+    """``function(*case)`` for each case in order, on one BLAS thread, in a ``fresh`` process."""
+    with ProcessPoolExecutor(
+        mp_context=get_context("spawn"), max_tasks_per_child=1 if fresh else None
+    ) as pool:
         futures = [pool.submit(_on_one_thread, function, case) for case in cases]
         return [future.result() for future in tqdm(futures, disable=None, leave=False)]
 

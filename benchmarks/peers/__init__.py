@@ -23,6 +23,7 @@ REQUIREMENTS = {
     "surmise": ("surmise==1.0.0", "scikit-learn==1.9.1", *_SHARED),
     "emukit": ("emukit==0.5.1", "GPy==1.16.1", "matplotlib", *_SHARED),
     "ELFI": ("elfi==0.8.8", "arviz==0.23.4", *_SHARED),
+    "particles": ("particles==0.4", "numpy==1.26.4"),
     "pyabc": ("pyabc==0.13.1", *_SHARED),
 }
 # What hmer 1.6.2 gave on each case with its default settings, for where it cannot be run.
