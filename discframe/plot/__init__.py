@@ -10,7 +10,9 @@ from discframe.plot.checks import validation
 from discframe.plot.decisions import choices, scaling
 from discframe.plot.depth import implausibility
 from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
+from discframe.plot.factors import evidence
 from discframe.plot.fields import field
+from discframe.plot.filters import filtering
 from discframe.plot.generations import generations
 from discframe.plot.matrix import correlation
 from discframe.plot.posteriors import posterior
@@ -20,6 +22,7 @@ from discframe.plot.scores import consistency
 from discframe.plot.sections import slices
 from discframe.plot.shares import attribution
 from discframe.plot.sheet import detached
+from discframe.plot.smoothed import paths
 from discframe.plot.space import inputs
 from discframe.plot.update import adjustment, forecast_pairs
 
@@ -32,13 +35,16 @@ __all__ = [
     "detached",
     "discrepancy_by_input",
     "discrepancy_sources",
+    "evidence",
     "field",
+    "filtering",
     "forecast",
     "forecast_pairs",
     "generations",
     "implausibility",
     "inputs",
     "outputs",
+    "paths",
     "posterior",
     "scaling",
     "slices",

@@ -10,6 +10,10 @@ from discframe.core.consistency import Consistency
 from discframe.core.errors import InputError, require_count
 from discframe.core.forecast import PooledForecast
 from discframe.core.wave import Wave
+from discframe.statespace.filtering import Filtering
+from discframe.statespace.model import StateSpaceModel
+from discframe.statespace.paths import Paths
+from discframe.statespace.smc2 import NO_FORECAST
 from discframe.study.record import Study
 
 Kind = TypeVar("Kind")
@@ -17,7 +21,9 @@ Kind = TypeVar("Kind")
 _RESULTS: dict[type, tuple[str, str]] = {
     Choices: ("choices", "a ControlChoice"),
     Consistency: ("consistency", "a Calibration, or a Forecast that is weighted by fit"),
+    Filtering: ("filtering", "a ParticleFilter"),
     Generations: ("generations", "an ABC"),
+    Paths: ("paths", "a ParticleSmoother"),
     Response: ("scaling", "a DiscrepancyScaling"),
 }
 
@@ -29,12 +35,32 @@ def require_study(study: object) -> Study:
     return study
 
 
+def is_state_space(study: Study) -> bool:
+    """Whether it is of a state-space model. One that was opened alone shows it by its results."""
+    return (
+        isinstance(study.simulator, StateSpaceModel)
+        or not study.results.keys().isdisjoint(("evidence", "filtering", "paths"))
+        or (study.posterior is not None and study.posterior.why_no_forecast == NO_FORECAST)
+    )
+
+
+def lacks(study: Study, what: str, analysis: str) -> InputError:
+    """The refusal of a plot of another method's result, which a filter's user would not run."""
+    if is_state_space(study):
+        return InputError(
+            f"This study has no {what}. The plots of a state-space model are filtering, paths, "
+            "forecast, posterior and evidence."
+        )
+    return InputError(f"This study has no {what}: run {analysis}.")
+
+
 def forecast_of(study: Study) -> PooledForecast:
     """The forecast of a study that must have one."""
     if (forecast := require_study(study).forecast) is None:
-        raise InputError(
-            "This study has no forecast: run a Forecast, which needs a region that is not empty."
-        )
+        advice = "a Forecast, which needs a region that is not empty"
+        if is_state_space(study):
+            advice = "a ParticleSmoother, on a model whose times go on past the last observation"
+        raise InputError(f"This study has no forecast: run {advice}.")
     return forecast
 
 
@@ -42,14 +68,16 @@ def result_of(study: Study, kind: type[Kind]) -> Kind:
     """The result of some kind, of a study that must have one."""
     name, analysis = _RESULTS[kind]
     if not isinstance(found := require_study(study).results.get(name), kind):
-        raise InputError(f"This study has no results[{name!r}]: run {analysis}.")
+        if kind in (Filtering, Paths):
+            raise InputError(f"This study has no results[{name!r}]: run {analysis}.")
+        raise lacks(study, f"results[{name!r}]", analysis)
     return found
 
 
 def waves_of(study: Study) -> tuple[Wave, ...]:
     """The waves of a study that must have some."""
     if not (waves := require_study(study).region.waves):
-        raise InputError("This study has no waves: run a HistoryMatch.")
+        raise lacks(study, "waves", "a HistoryMatch")
     return waves
 
 

@@ -10,13 +10,15 @@ from discframe.discrepancy.attribution import Attribution, attribute
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import TOGETHER, experiment_of, sources
 from discframe.discrepancy.internal import InternalDiscrepancy
-from discframe.plot.arguments import require_study
+from discframe.plot.arguments import is_state_space, lacks, require_study
 from discframe.study.record import Study
 
 
 def experiment_in(study: Study) -> Experiment:
     """The experiment on all sources, of a study that must have one."""
     internal = getattr(require_study(study).discrepancy, "internal", study.discrepancy)
+    if is_state_space(study) and internal is None and not study.experiments:
+        raise lacks(study, "experiments", "a DiscrepancyAssessment")
     # The discrepancy's own copy has its summaries already worked out.
     return (
         internal.experiment if isinstance(internal, InternalDiscrepancy) else experiment_of(study)

@@ -10,6 +10,7 @@ from discframe.plot import marks
 from discframe.plot.arguments import forecast_of
 from discframe.plot.panels import Panels
 from discframe.plot.style import BLUE, PROBABILITY, interval
+from discframe.plot.timeline import forwards
 from discframe.study.record import Study
 
 
@@ -42,4 +43,7 @@ def forecast(study: Study, later: Observations | None = None, *, outputs: Output
         panels.sheet.note(
             f"Outputs that are missing at some inputs ({count}) are pooled over any others."
         )
+    if paths := study.results.get("paths"):
+        (times,) = paths.draws.coords.values()
+        return forwards(panels, times)
     return panels.finish()

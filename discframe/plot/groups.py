@@ -7,7 +7,7 @@ import numpy as np
 
 from discframe.core.errors import InputError
 from discframe.core.runs import Runs
-from discframe.plot.arguments import labelled
+from discframe.plot.arguments import is_state_space, labelled, lacks
 from discframe.plot.style import stage_colours
 from discframe.study.record import Study
 
@@ -46,6 +46,8 @@ def grouped(source: RunsLike, by: By) -> Grouped:
         named = labelled(source, Runs, "runs")
         given = list(named.values())
     if not any(map(len, given)):
+        if isinstance(source, Study) and is_state_space(source):
+            raise lacks(source, "runs", "a HistoryMatch")
         raise InputError("There are no runs to plot: make some, with a HistoryMatch for example.")
     good = {label: runs.successful() for label, runs in named.items()}
     groups = [

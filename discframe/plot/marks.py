@@ -118,18 +118,27 @@ def error_bars(observations: Observations) -> tuple[Array, Array]:
     return observations.moments.means[0], reach + np.where(np.isfinite(span), span / 2, 0)
 
 
-def observed(panels: Panels, past: Observations | None, later: Observations | None) -> None:
-    """Draw observations with their error bars, and intervals by their ends."""
+def observed(
+    panels: Panels, past: Observations | None, later: Observations | None, less: Array | None = None
+) -> None:
+    """Draw observations with their error bars, and intervals by their ends.
+
+    ``less`` is anything that has been taken from each cell of the panels' grid.
+    """
     for observations, label, style in (
         (past, "observed", OBSERVED),
         (later, "observed later", LATER),
     ):
         if observations is not None:
-            _observations(panels, observations, label, style)
+            _observations(panels, observations, label, style, less)
 
 
 def _observations(
-    panels: Panels, observations: Observations, label: str, style: dict[str, Any]
+    panels: Panels,
+    observations: Observations,
+    label: str,
+    style: dict[str, Any],
+    less: Array | None,
 ) -> None:
     cells = panels.cells(observations.layout)
     if (cells < 0).all():
@@ -137,6 +146,8 @@ def _observations(
     if (cells < 0).any():
         panels.sheet.note(f"{(cells < 0).sum()} values {label} match no output, and are left out.")
     centre, reach = error_bars(observations)
+    if less is not None:
+        centre = centre - less[cells]
     lower, upper = observations.lower, observations.upper
     kinds: tuple[tuple[str, Mask, dict[str, Any]], ...] = (
         (label, lower == upper, {}),

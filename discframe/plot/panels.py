@@ -30,6 +30,7 @@ class Panels:
         favoured: Outputs to keep if there are too many panels.
         context: Outputs to make room for in a series that is shown anyway.
         unitless: Those of the quantities that do not have the outputs' units.
+        stacked: Whether the series, which must share their coordinate, go in one column.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Panels:
         favoured: tuple[Layout, ...] = (),
         context: tuple[Layout, ...] = (),
         unitless: tuple[str, ...] = (),
+        stacked: bool = False,
     ) -> None:
         self.sheet, self.grid, self._quantities = Sheet(), layout.grid, quantities
         self._unitless = unitless
@@ -64,7 +66,7 @@ class Panels:
             turns = [line for turn in zip_longest(*variables) for line in turn if line is not None]
             kept = {line[0] for line in sorted(turns, key=lambda at: ~liked[at].any())[:count]}
             blocks.append([line[visible[line]] for line in lines if line[0] in kept])
-        self._size = self._arrange(*blocks)
+        self._size = self._stack(blocks[0]) if stacked else self._arrange(*blocks)
 
     def _names(self, layout: Layout) -> list[str]:
         names = np.repeat(list(self.grid.cells), [at.size for at in self.grid.cells.values()])
@@ -96,6 +98,18 @@ class Panels:
                 axes.set_yticks([])
                 axes.text(0.5, 0.5, "no values", ha="center", size=9, transform=axes.transAxes)
         return self.sheet.finish(*self._size)
+
+    def _stack(self, series: list[Index]) -> tuple[float, float]:
+        """Put the series above one another, on one horizontal axis; return the size."""
+        height = max(3.4 / len(series), 1.5)
+        places = self.sheet.figure.add_gridspec(len(series), 1)
+        for row, line in enumerate(series):
+            axes = self.sheet.axes(places[row])
+            self._all.append(panel_on(axes, self.grid, line, "", 1, height, units=True))
+            if row:
+                axes.sharex(self._all[0].axes)
+            axes.label_outer()
+        return WIDTH, height * len(series) + 0.3
 
     def _arrange(self, series: list[Index], scalars: list[Index]) -> tuple[float, float]:
         """Put wide panels for the series above narrow ones for the scalars; return the size."""

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, divide
 from discframe.core.errors import InputError
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace, Points
-from discframe.plot.arguments import require_study
+from discframe.plot.arguments import is_state_space, require_study
 from discframe.plot.corner import Layer, Spread, corner, marked_layers
 from discframe.plot.projection import window
-from discframe.plot.ranges import choose_inputs
+from discframe.plot.ranges import best_inputs, named_inputs
 from discframe.plot.sheet import Sheet
 from discframe.plot.style import BLUE, GREY, ORANGE
 from discframe.study.record import Study
@@ -34,12 +34,13 @@ def posterior(
 
     Args:
         study: A study that has a posterior.
-        names: Which inputs to show; by default, the six that are narrowest.
+        names: Which inputs to show; by default, the six that are narrowest beside their priors.
         marked: Inputs to pick out, such as ``{"rate": 0.3}``, or several such by label.
         zoom: Whether an axis closes in on a posterior that spans little of its range.
     """
     if (found := require_study(study).posterior) is None:
-        raise InputError("This study has no posterior: run a Calibration.")
+        analysis = "SMC2 or PMMH" if is_state_space(study) else "a Calibration"
+        raise InputError(f"This study has no posterior: run {analysis}.")
     space, sheet, marks = found.space, Sheet(), marked_layers(found.space, marked)
     drawn = space.array(found.sample(_DOTS))
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
@@ -50,7 +51,14 @@ def posterior(
         spreads.append(Spread(study.region.witnesses, ORANGE))
         layers.insert(0, _dots("not ruled out", space, study.region.witnesses[:_DOTS], ORANGE))
     spreads.append(Spread(found.input_array, BLUE, found.weight_array))
-    shown = {name: space[name] for name in choose_inputs(space, drawn, names, sheet)}
+    # A prior with a long tail is narrow beside its range, though nothing has been learnt.
+    after, before = (space.to_unit(each).std(axis=0) for each in (drawn, spreads[0].points))
+    chosen = (
+        best_inputs(space, -divide(after, before), sheet)
+        if names is None
+        else named_inputs(space, names)
+    )
+    shown = {name: space[name] for name in chosen}
     if zoom:
         seen = space.columns(np.vstack([drawn, *(layer.points for layer in marks)]))
         shown = {name: window(parameter, seen[name]) for name, parameter in shown.items()}

@@ -102,6 +102,10 @@ def forecast_pairs(
             default, the first and last outputs of the forecast.
         truth: True values to mark.
     """
+    if isinstance(forecasts, Study) and "paths" in forecasts.results:
+        raise InputError(
+            "A smoother's forecast has no Bayes linear adjustment to show: use forecast or paths."
+        )
     source = forecast_of(forecasts) if isinstance(forecasts, Study) else forecasts
     named, known, sheet = labelled(source, PooledForecast, ""), as_truth(truth), Sheet()
     layout = next(iter(named.values())).layout

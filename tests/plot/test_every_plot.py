@@ -11,12 +11,13 @@ from matplotlib import pyplot
 from discframe import ABC, InputError, Study, plot
 from discframe.examples import toy
 
-PLOTS = [name for name in plot.__all__ if name not in ("detached", "field")]
+PLOTS = [name for name in plot.__all__ if name not in ("detached", "evidence", "field")]
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
 LATER = ["choices", "generations", "posterior", "scaling"]  # see test_conclusions
+FILTERED = ["filtering", "paths"]  # see test_state_space_plots
 
 
-@pytest.mark.parametrize("name", sorted(set(PLOTS) - {*MATCHING, *LATER}))
+@pytest.mark.parametrize("name", sorted(set(PLOTS) - {*MATCHING, *LATER, *FILTERED}))
 @pytest.mark.parametrize("study", ["single", "scalars", "awkward"])
 def test_no_text_is_covered_or_cut_off(request, printable, study, name):
     printable(getattr(plot, name)(request.getfixturevalue(study)))
