@@ -23,6 +23,11 @@ def store_in(folder: Path) -> Path:
     return folder
 
 
+def checkpoints_in(store: Path) -> int:
+    """How many long analyses have saved their state, as those of filters do in place of runs."""
+    return len(list(store.glob("checkpoints/*.nc")))
+
+
 def command(*words: object) -> str:
     """A discframe command, ready to paste into a shell."""
     return shlex.join(["discframe", *map(str, words)])

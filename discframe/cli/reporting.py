@@ -6,11 +6,13 @@ from typing import Self
 from attrs import evolve, frozen
 
 from discframe.cli.console import result, show
-from discframe.cli.files import write_json
+from discframe.cli.files import checkpoints_in, write_json
+from discframe.core.errors import InputError
 from discframe.report import Finding, Page, study_report, study_summary
 from discframe.report.summary import Summary
 from discframe.report.words import counted
 from discframe.running import Contents
+from discframe.running.results import STATE
 from discframe.study.record import Study
 
 
@@ -32,6 +34,12 @@ class Report:
         )
 
     @classmethod
+    def of_stopped(cls, study: Study, error: Exception) -> Self:
+        """The report on as much of a study as came before an error."""
+        stopped = Finding("This study has not finished.", str(error), caution=True)
+        return cls.of(study, stopped, finished=False)
+
+    @classmethod
     def of_stored(cls, contents: Contents) -> Self:
         """The report on a study's folder, which need not have finished."""
         perturbed = sum(map(len, contents.perturbed))
@@ -41,6 +49,12 @@ class Report:
             else f"It has stored {counted(len(contents.runs or ()), 'run')} and "
             f"{counted(perturbed, 'perturbed run')} so far."
         )
+        if not contents.finished and not contents.runs and checkpoints_in(contents.folder):
+            if not (contents.folder / STATE).exists():
+                raise InputError(
+                    "No step of this study has finished, so there is nothing to report."
+                )
+            held = "These results are from the steps that it has completed."
         first = []
         if contents.active or not contents.finished:
             state = "is running now" if contents.active else "has not finished"

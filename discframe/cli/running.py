@@ -12,7 +12,12 @@ from discframe.cli.studyfile.cluster import Queue, Scheduler, connected, read_cl
 from discframe.cli.studyfile.places import at
 from discframe.cli.studyfile.reading import StudyFile
 from discframe.core.errors import EmptyRegionError
-from discframe.study.analysis import Pipeline
+from discframe.statespace.filter import CollapseError
+from discframe.statespace.filtering import ParticleFilter
+from discframe.statespace.pmmh import PMMH
+from discframe.statespace.smc2 import SMC2
+from discframe.statespace.smoothing import ParticleSmoother
+from discframe.study.analysis import Analysis, Pipeline
 from discframe.study.record import Study
 
 
@@ -36,15 +41,37 @@ def _opened(path: Path, workers: int | None) -> Iterator[_Job]:
 def plan(path: Path, workers: int | None) -> None:
     """Say how many runs a study may make. Nothing is run or written."""
     with _opened(path, workers) as (study, pipeline, _):
-        result(f"At most {pipeline.planned_runs(study):,} runs are planned.")
+        if _only_filters(pipeline):
+            result("These steps follow particles through the observations, and store no runs.")
+        else:
+            result(f"At most {pipeline.planned_runs(study):,} runs are planned.")
         for number, step in enumerate(pipeline.steps, 1):
-            result(f"  {number}. {type(step).__name__}: {step.planned_runs(study):,}")
+            work = _filters(step) or f"{step.planned_runs(study):,}"
+            result(f"  {number}. {type(step).__name__}: {work}")
         if any(isinstance(step, DiscrepancyAssessment) for step in pipeline.steps):
             result(
                 "An assessment with no budget adds more if a wave assumed too little discrepancy."
             )
-        if Path(STORE).is_dir():
+        if Path(STORE).is_dir() and not _only_filters(pipeline):
             say(f"Stored runs are not made again. To count them: {command('status', path.parent)}")
+
+
+def _filters(step: Analysis) -> str | None:
+    """The size of a step that runs filters."""
+    match step:
+        case ParticleFilter(repeats=filters) | ParticleSmoother(filters=filters):
+            return f"{filters:,} x {step.particles:,} particles"
+        case SMC2() | PMMH():
+            most = max(step.particles, step.most_particles)
+            each = f"filters of up to {most:,} particles"
+            if isinstance(step, PMMH):
+                return f"up to {step.most_steps:,} steps, with {each}"
+            return f"{step.repeats:,} x {step.points:,} points, with {each}"
+    return None
+
+
+def _only_filters(pipeline: Pipeline) -> bool:
+    return all(map(_filters, pipeline.steps))
 
 
 def carry_out(path: Path, workers: int | None, retry_failed: bool) -> None:
@@ -52,30 +79,38 @@ def carry_out(path: Path, workers: int | None, retry_failed: bool) -> None:
     with _opened(path, workers) as (study, pipeline, cluster), ExitStack() as stack:
         prepare(Path(), "report.html", "summary.json")
         doing = "Resuming" if Path(STORE).is_dir() else "Starting"
-        say(f"{doing} {path}, which plans up to {pipeline.planned_runs(study):,} runs in all.")
+        planned = f", which plans up to {pipeline.planned_runs(study):,} runs in all"
+        say(f"{doing} {path}{'' if _only_filters(pipeline) else planned}.")
         study = study.replace(folder=Path(STORE).absolute(), retry_failed=retry_failed)
         if cluster is None:
             study = study.replace(workers=workers or 1)
         else:
             study = study.replace(executor=stack.enter_context(connected(cluster)))
-        study = _as_far_as_possible(pipeline, study)
+        study, collapse = _as_far_as_possible(pipeline, study)
         stack.close()  # the report needs no cluster
         say("Drawing the figures.")
 
         from discframe.cli.reporting import Report
 
-        report = Report.of(study)
+        report = Report.of(study) if collapse is None else Report.of_stopped(study, collapse)
     report.write(path.parent)
+    if collapse is not None:
+        raise collapse
 
 
-def _as_far_as_possible(pipeline: Pipeline, study: Study) -> Study:
-    """The finished study. An empty region is a result, though later steps need inputs from it."""
+def _as_far_as_possible(pipeline: Pipeline, study: Study) -> tuple[Study, CollapseError | None]:
+    """The study that was reached, and any collapse of a filter, which its report helps to explain.
+
+    An empty region is a result, though later steps need inputs from it.
+    """
     try:
-        return pipeline.run(study)
+        return pipeline.run(study), None
+    except CollapseError as error:
+        return error.study, error
     except EmptyRegionError as error:
         reached: Study = error.study
         if reached.region.volume:
             raise
     study = reached.noting("The remaining steps were left out, since they need matching inputs.")
     study.save()
-    return study
+    return study, None

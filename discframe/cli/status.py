@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from discframe.cli.console import result
-from discframe.cli.files import command, store_in
+from discframe.cli.files import checkpoints_in, command, store_in
 from discframe.cli.options import StudyFolder
 
 if TYPE_CHECKING:
@@ -39,9 +39,12 @@ def _lines(contents: "Contents", listing: str) -> Iterator[tuple[str, str]]:
     else:
         yield "State", "finished" if contents.finished else "unfinished; discframe run resumes it"
     plain = [] if contents.runs is None else [contents.runs]
-    for label, tables in (("Runs", plain), ("Perturbed runs", contents.perturbed)):
-        failed = sum(int(runs.failed.sum()) for runs in tables)
-        yield label, f"{sum(map(len, tables)):,}, of which {failed:,} failed"
+    if checkpoints := checkpoints_in(contents.folder):
+        yield "Checkpoints", f"{checkpoints:,}, from which long steps go on"
+    if plain or contents.perturbed or not (checkpoints or contents.finished):
+        for label, tables in (("Runs", plain), ("Perturbed runs", contents.perturbed)):
+            failed = sum(int(runs.failed.sum()) for runs in tables)
+            yield label, f"{sum(map(len, tables)):,}, of which {failed:,} failed"
     if len(failures := contents.failures):
         yield "First failure", " ".join(failures["failure"].iloc[0].splitlines())
         yield (

@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 
 from discframe import plot
 from discframe.core.errors import InputError, StoreError
+from discframe.plot.arguments import is_state_space
 from discframe.plot.assessed import attribution_in
-from discframe.report import conclusions
+from discframe.report import conclusions, dynamics
 from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
@@ -34,6 +35,14 @@ _CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
     plot.posterior: (
         "The posterior of the inputs.",
         "Where it differs from the prior, the observations have been informative.",
+    ),
+    plot.paths: (
+        "The state's path, given all the observations.",
+        "The band holds 95% of the paths at each time. It splits where they form separate groups.",
+    ),
+    plot.filtering: (
+        "The state, given the observations so far.",
+        "An observation that the model did not expect pulls the last two panels down.",
     ),
     plot.generations: (
         "How ABC went.",
@@ -97,9 +106,11 @@ def _introduction(study: Study) -> str:
     runs = counted(len(study.runs), "run")
     if unkept := study.results.get("unkept_calls"):
         runs = f"{counted(len(study.runs) + unkept, 'run')} ({len(study.runs):,} kept)"
-    held = [counted(len(study.space), "input"), runs]
+    held, filtered = [counted(len(study.space), "input")], is_state_space(study)
+    if len(study.runs) or not filtered:
+        held.append(runs)
     if study.observations is not None:
-        held.append(counted(len(study.observations), "target"))
+        held.append(counted(len(study.observations), "observation" if filtered else "target"))
     if waves := len(study.region.waves):
         held.append(counted(waves, "wave"))
     return f"This study has {series(held)}. Its seed is {study.seed}."
@@ -118,6 +129,13 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
     if study.posterior is not None:
         table = conclusions.posterior_table(study.posterior)
         yield Section("Posterior", [*pictures(plot.posterior), table])
+    if evidence := study.results.get("evidence"):
+        yield Section("Evidence", [dynamics.evidence_table(evidence)])
+    if "paths" in study.results:
+        yield Section("Paths", pictures(plot.paths))
+    if filtering := study.results.get("filtering"):
+        table = dynamics.surprises_table(study, filtering)
+        yield Section("Filtering", [*pictures(plot.filtering), table])
     if generations := study.results.get("generations"):
         table = conclusions.generations_table(generations)
         yield Section("ABC's generations", [*pictures(plot.generations), table])

@@ -10,7 +10,7 @@ from discframe.core.errors import listing
 from discframe.core.forecast import PooledForecast
 from discframe.plot.assessed import attribution_in, experiment_in, measured_sd, simulated
 from discframe.plot.style import interval
-from discframe.report import conclusions
+from discframe.report import conclusions, dynamics
 from discframe.report.page import Finding
 from discframe.report.study_tables import span
 from discframe.report.summary import Summary
@@ -25,7 +25,7 @@ _HELD = 0.01  # a decision that spans this share of its options is as good as fi
 
 def findings(study: Study, summary: Summary | None) -> list[Finding]:
     """The findings, with the furthest result first."""
-    found = list(_conclusions(study))
+    found = [*_conclusions(study), *dynamics.findings(study)]
     if summary:
         found += [*_region(summary), *_emulators(summary)]
     if study.experiments:
@@ -43,7 +43,8 @@ def _conclusions(study: Study) -> Iterator[Finding]:
     if choices := study.results.get("choices"):
         yield conclusions.choices_finding(choices)
     if study.forecast is not None:
-        yield _forecast(study.forecast, choices.options if choices else xr.Dataset())
+        pooled = "path" if "paths" in study.results else "input"
+        yield _forecast(study.forecast, pooled, choices.options if choices else xr.Dataset())
     for name in ("consistency", "news"):
         if check := study.results.get(name):
             yield conclusions.check_finding(check, news=name == "news")
@@ -51,13 +52,13 @@ def _conclusions(study: Study) -> Iterator[Finding]:
         yield conclusions.posterior_finding(study.posterior)
 
 
-def _forecast(forecast: PooledForecast, options: xr.Dataset) -> Finding:
+def _forecast(forecast: PooledForecast, pooled: str, options: xr.Dataset) -> Finding:
     last = forecast.take(np.array([len(forecast.layout) - 1]))
     detail = (
         "That is a mean and an sd for the real system, and the 95% interval is "
         f"{span(*interval(last)[:, 0])}. The forecast covers "
         f"{counted(len(forecast.layout), 'value')} and pools "
-        f"{counted(len(forecast.weights), 'input')}"
+        f"{counted(len(forecast.weights), pooled)}"
     )
     if (worth := round(forecast.effective_inputs)) < _EVEN * len(forecast.weights):
         detail += f", whose weights make them worth {worth:,}"

@@ -18,6 +18,7 @@ from discframe.core.wave import Wave
 from discframe.discrepancy.attribution import Attribution
 from discframe.plot.assessed import attribution_in, experiment_in
 from discframe.plot.style import interval
+from discframe.report.dynamics_summary import evidence_summary, filtering_summary, paths_summary
 from discframe.study.record import Study
 
 Summary = dict[str, Any]
@@ -44,6 +45,9 @@ def study_summary(study: Study) -> Summary:
         "posterior": study.posterior and _posterior(study.posterior),
         "choices": (choices := results.get("choices")) and _choices(choices),
         "scaling": (response := results.get("scaling")) and _scaling(response),
+        "evidence": (found := results.get("evidence")) and evidence_summary(found),
+        "filtering": (found := results.get("filtering")) and filtering_summary(found),
+        "paths": (found := results.get("paths")) and paths_summary(found),
         "steps": study.findings,
     }
     return dict(_plain(summary))

@@ -27,8 +27,9 @@ from discframe_adapters.plain import as_coords
 T = TypeVar("T")
 
 Distribution = NewType("Distribution", object)
-"""scipy's distributions share no public type, so arguments with these names are taken for one."""
-_DISTRIBUTIONS = ("distribution", "prior")
+"""scipy's distributions share no public type."""
+_BY_NAME: dict[str, Any] = {"distribution": Distribution, "prior": Distribution, "times": ArrayLike}
+"""The types of arguments that have no annotation."""
 
 MOST_STEPS = 10**7
 
@@ -60,8 +61,7 @@ def call(
     for name, value in table.items():
         kind = keys[name].kind
         with at(name):
-            is_distribution = kind is Any and name in _DISTRIBUTIONS
-            arguments[name] = structure(value, Distribution if is_distribution else kind)
+            arguments[name] = structure(value, _BY_NAME.get(name, Any) if kind is Any else kind)
     if absent := [name for name, key in keys.items() if key.needed and name not in arguments]:
         raise InputError(f"the key {listing(absent)} is needed.")
     try:

@@ -46,9 +46,14 @@ def _defined(file: str, path: Path, _text: bytes) -> dict[str, Any]:
     try:
         return runpy.run_path(file, run_name=f"_study_{path.stem}")
     except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's mistake, whatever it is
-        lines = [each.lineno for each in extract_tb(error.__traceback__) if each.filename == file]
-        where = f"{file}, line {lines[-1]}," if lines else file
-        raise InputError(f"{where} raised {type(error).__name__}: {error}.") from None
+        raise mistake_in(file, error) from None
+
+
+def mistake_in(file: str, error: BaseException) -> InputError:
+    """What the user's code raised, with the last line of ``file`` that it came through."""
+    lines = [each.lineno for each in extract_tb(error.__traceback__) if each.filename == file]
+    where = f"{file}, line {lines[-1]}," if lines else file
+    return InputError(f"{where} raised {type(error).__name__}: {error}.")
 
 
 def distribution(table: Mapping[str, Any]) -> Any:

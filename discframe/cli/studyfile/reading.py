@@ -8,7 +8,8 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from discframe.cli.studyfile.building import Distribution, call, function, instance
-from discframe.cli.studyfile.names import split_kind
+from discframe.cli.studyfile.keys import keys_of
+from discframe.cli.studyfile.names import mistake_in, split_kind
 from discframe.cli.studyfile.places import at
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
@@ -21,6 +22,7 @@ from discframe.core.runs import Runs
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 from discframe.discrepancy.external import ExternalDiscrepancy
+from discframe.statespace.model import StateSpaceModel
 from discframe.study.analysis import Analysis, Pipeline
 from discframe.study.record import Study
 from discframe.tables import read_ranges, read_runs, read_targets
@@ -30,6 +32,8 @@ Table = Mapping[str, Any]
 
 RUN_FOLDERS = "work"
 """Where a program's runs keep their files and logs, unless the study file says otherwise."""
+
+_NO_RANGES = "a study needs [ranges], or [fields]."
 
 
 @frozen(kw_only=True)
@@ -62,8 +66,10 @@ class StudyFile:
 
     def build(self) -> tuple[Study, Pipeline]:
         """The study, with no folder yet, and its checked pipeline. No run is made."""
-        space = self._space()
+        space = self._space() if self.ranges or self.fields else None
         simulator = self._simulator(space)
+        if space is None:
+            space = self._own_space(simulator)
         observations, discrepancy = self._observations()
         study = Study(
             simulator,
@@ -87,8 +93,6 @@ class StudyFile:
         with at("ranges"):
             given = self.ranges
             given = read_ranges(given).parameters if isinstance(given, str) else given
-            if not given and not self.fields:
-                raise InputError("a study needs [ranges], or [fields].")
             if twice := sorted(given.keys() & self.fields.keys()):
                 raise InputError(f"{twice[0]!r} is in fields too.")
             space = ParameterSpace({**given, **self.fields})
@@ -100,7 +104,14 @@ class StudyFile:
                 parameters[name] = evolve(parameters[name], prior=prior)
         return ParameterSpace(parameters)
 
-    def _simulator(self, space: ParameterSpace) -> Simulator | None:
+    def _own_space(self, simulator: Simulator | None) -> ParameterSpace:
+        if simulator is None:
+            raise InputError(_NO_RANGES)
+        if self.priors:
+            raise InputError("[priors] go with [ranges]. This simulator has its own of both.")
+        return simulator.space
+
+    def _simulator(self, space: ParameterSpace | None) -> Simulator | None:
         if self.simulator is None:
             if not self.runs:
                 raise InputError("a study needs a [simulator], or runs that were made elsewhere.")
@@ -108,11 +119,24 @@ class StudyFile:
         with at("simulator"):
             kind, table = split_kind(self.simulator, "subprocess")
             adapter = function(kind) if ":" in kind else load_adapter(kind)
-            defaults = {"folder": RUN_FOLDERS} if kind == "subprocess" else {}
+            keys = keys_of(adapter)
+            if space is None and (":" not in kind or "space" in keys):
+                raise InputError(_NO_RANGES)
+            defaults: dict[str, Any] = {"folder": RUN_FOLDERS} if kind == "subprocess" else {}
+            if ":" in kind and "times" in keys and keys["times"].needed:
+                defaults = self._observed_times()
             made = call(adapter, table, {"space": space}, defaults)
-            if not isinstance(made, Simulator) or getattr(made, "space", None) != space:
+            own = getattr(made, "space", None)
+            if not isinstance(made, Simulator) or own is None or space not in (None, own):
                 raise InputError(f"{kind} must give a Simulator whose space is the ranges.")
+            if isinstance(made, StateSpaceModel):
+                _try(made, kind.rpartition(":")[0])
             return made
+
+    def _observed_times(self) -> dict[str, Any]:
+        """Every row of the observations, empty ones too, if they lie along one dimension."""
+        along = self.observations.layout.grid.template.indexes if self.observations else {}
+        return {"times": next(iter(along.values())).to_numpy()} if len(along) == 1 else {}
 
     def _observations(self) -> tuple[Observations | None, Discrepancy | None]:
         if self.targets is None:
@@ -138,3 +162,13 @@ class StudyFile:
             step = instance(Analysis, self.pipeline[number], **shared)  # type: ignore[type-abstract]
             step.check(study)
             return step
+
+
+def _try(model: StateSpaceModel, file: str) -> None:
+    """A filter has no failed runs in which to record a mistake, so find it now."""
+    try:
+        model.trial()
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 - the user's mistake, whatever it is
+        raise mistake_in(file, error) from None
