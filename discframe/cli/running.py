@@ -58,16 +58,16 @@ def plan(path: Path, workers: int | None) -> None:
 
 def _filters(step: Analysis) -> str | None:
     """The size of a step that runs filters."""
-    match step:
-        case ParticleFilter(repeats=filters) | ParticleSmoother(filters=filters):
-            return f"{filters:,} x {step.particles:,} particles"
-        case SMC2() | PMMH():
-            most = max(step.particles, step.most_particles)
-            each = f"filters of up to {most:,} particles"
-            if isinstance(step, PMMH):
-                return f"up to {step.most_steps:,} steps, with {each}"
-            return f"{step.repeats:,} x {step.points:,} points, with {each}"
-    return None
+    if isinstance(step, ParticleFilter):
+        return f"{step.repeats:,} x {step.particles:,} particles"
+    if not isinstance(step, SMC2 | PMMH | ParticleSmoother):
+        return None
+    each = f"filters of up to {max(step.particles, step.most_particles):,} particles"
+    if isinstance(step, SMC2):
+        return f"{step.repeats:,} x {step.points:,} points, with {each}"
+    if isinstance(step, PMMH):
+        return f"up to {step.most_steps:,} steps, with {each}"
+    return f"{step.filters:,} {each}"
 
 
 def _only_filters(pipeline: Pipeline) -> bool:
