@@ -66,7 +66,10 @@ def _coverage(seed, inferred, slices):
             break
     date = world["date"][:1] + rng.normal(0, DATE_ERROR)
     seen = Observations({"d18o": world["d18o"], "date": date}, {"d18o": 0, "date": DATE_ERROR})
-    study, size = Study(model, seen, seed=seed), {"filters": 100, "particles": 256}
+    study, size = (
+        Study(model, seen, seed=seed),
+        {"filters": 64, "particles": 256, "most_particles": 1024},
+    )
     if inferred:
         options = {"points": 128, "particles": 32, "most_particles": 64, "repeats": 1}
         study = SMC2(**options, proposal="bridge").run(study)

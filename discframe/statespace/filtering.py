@@ -1,7 +1,7 @@
 """Filtering at given inputs."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -30,6 +30,7 @@ class Filtering:
     """What some independent filters found at each time, up to the last observation.
 
     Attributes:
+        inputs: The value of each input.
         times: The times.
         states: The names of the state's parts.
         cumulative: The log likelihood so far, (repeats, times).
@@ -37,6 +38,7 @@ class Filtering:
         moments: The state's mean and sd given the observations so far, (2, states, times).
     """
 
+    inputs: Mapping[str, float]
     times: xr.DataArray
     states: tuple[str, ...]
     cumulative: Array
@@ -134,7 +136,10 @@ class ParticleFilter(Analysis):
         cumulative, sizes, *moments = np.concatenate([record for _, record in found], axis=2).mT
         times = xr.DataArray(model.labels[:steps], dims=model.dim)
         alive = np.isfinite(cumulative)
-        result = Filtering(times, found[0][0], cumulative, sizes * alive, _pooled(moments, alive))
+        inputs = dict(zip(study.space, point[0].tolist(), strict=True))
+        result = Filtering(
+            inputs, times, found[0][0], cumulative, sizes * alive, _pooled(moments, alive)
+        )
         if not alive[:, -1].any():
             with study.replace(results={**study.results, "filtering": result}).kept_on_error():
                 raise filter_.collapse(int(alive.any(axis=0).argmin()))

@@ -24,6 +24,8 @@ Inputs = Mapping[str, Values]
 
 MOST_TIMES = 10**6
 
+_RESERVED = ("end", "ess", "log_likelihood", "moment", "path", "piece", "run")
+
 TRIAL_SHAPE = (3, 5)
 """The filters and particles on which a model is tried before any costly work."""
 
@@ -161,8 +163,10 @@ class StateSpaceModel(Simulator):
             state = self.filled(self.checked("initial", self.initial(inputs, noise)), TRIAL_SHAPE)
             self._try(state, times, inputs, noise)
             outputs = self.checked("observe", self.observe(state, times[0], inputs))
-        if both := (state.keys() | {self.dim}) & outputs.keys():
-            raise InputError(f"{listing(both)} cannot name an output and a state or the time too.")
+        if both := state.keys() & outputs.keys():
+            raise InputError(f"{listing(both)} cannot name an output and a part of the state too.")
+        if taken := (state.keys() | outputs.keys()) & {*_RESERVED, self.dim}:
+            raise InputError(f"Results use the name {listing(taken)}, so the model cannot.")
         return state, outputs
 
     def _try(self, state: State, times: list[float], inputs: Inputs, noise: Noise) -> None:

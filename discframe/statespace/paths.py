@@ -18,7 +18,7 @@ class Paths:
     Attributes:
         draws: Each part of the state, and each output's expectation, along ``path`` and time.
         inputs: The inputs of each path.
-        filters: How many independent filters they came from. Paths of one share their past.
+        filters: How many independent filters they are worth. Paths of one share their past.
     """
 
     draws: xr.Dataset
@@ -79,14 +79,27 @@ def highest_density(values: Array, probability: float, independent: int) -> Arra
 
     The density is a Gaussian kernel estimate, by Silverman's rule for ``independent`` draws.
     """
-    if not (values := values[np.isfinite(values)].astype(float)).size:
+    if not (values := np.sort(values[np.isfinite(values)]).astype(float)).size:
         return np.empty((0, 2))
     tail = (1 - probability) / 50
     low, first, third, high = np.quantile(values, [tail, 0.25, 0.75, 1 - tail])
     if low == high:
         return np.array([[low, high]])
-    width = 0.9 * (min(values.std(), (third - first) / 1.34) or values.std()) * independent**-0.2
-    counts, edges = np.histogram(values, _CELLS, (low - 3 * width, high + 3 * width))
+    scale = min(values.std(), (third - first) / 1.34 or np.inf)
+    for _ in range(2):
+        width = max(0.9 * scale * independent**-0.2, (high - low) / _CELLS)
+        pieces = _region(values, probability, width, (low - 3 * width, high + 3 * width))
+        if len(pieces) == 1:
+            break
+        # With separate groups, the spread that matters is that within them.
+        groups = np.split(values, values.searchsorted((pieces[:-1, 1] + pieces[1:, 0]) / 2))
+        within = sum(each.var() * len(each) for each in groups if len(each)) / len(values)
+        scale = min(scale, within**0.5)
+    return pieces
+
+
+def _region(values: Array, probability: float, width: float, span: tuple[float, float]) -> Array:
+    counts, edges = np.histogram(values, _CELLS, span)
     density = gaussian_filter1d(
         counts / len(values), width / (edges[1] - edges[0]), mode="constant"
     )
@@ -94,6 +107,6 @@ def highest_density(values: Array, probability: float, independent: int) -> Arra
     level = falling[min(falling.cumsum().searchsorted(probability), np.count_nonzero(falling) - 1)]
     ends = edges[np.flatnonzero(np.diff(density >= level, prepend=False, append=False))]
     # A gap narrower than the kernel is the sample's noise.
-    parted = ends[2::2] - ends[1:-1:2] > 2 * width
+    parted = ends[2::2] - ends[1:-1:2] > width
     kept = np.concatenate([[True], parted.repeat(2), [True]])
     return np.asarray(ends[kept].reshape(-1, 2).clip(values.min(), values.max()))

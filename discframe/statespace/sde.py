@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 
 from discframe.core.errors import InputError
-from discframe.statespace.bridge import Bridge, bridges_for
+from discframe.statespace.bridge import Bridge, bridges_for, mixed
 from discframe.statespace.measuring import Seen
 from discframe.statespace.model import Inputs, State, StateSpaceModel
 from discframe.statespace.noise import Noise, Values
@@ -66,17 +66,32 @@ class SDEModel(StateSpaceModel):
         if seen:
             sds = self.diffusion(state, start, inputs)
             reach = {name: sd * (end - start) ** 0.5 for name, sd in sds.items()}
-            bridges = bridges_for(lambda at: self.observe(at, end, inputs), state, reach, seen)
+            bridges = bridges_for(
+                lambda at: self.observe(at, end, inputs), state, reach, seen, noise
+            )
         if np.ndim(end - start):
             times = start, end, self.step * stretch
-            return self._each_to_its_own(state, times, inputs, noise, bridges)
-        count, log_weight = max(ceil((end - start) / self.step - _SLIVER), 1), 0.0
+            state, log_ratio = self._each_to_its_own(state, times, inputs, noise, bridges)
+        else:
+            state, log_ratio = self._in_step(state, start, end, inputs, noise, bridges)
+        return state, mixed(log_ratio) if bridges else 0.0
+
+    def _in_step(
+        self,
+        state: State,
+        start: float,
+        end: float,
+        inputs: Inputs,
+        noise: Noise,
+        bridges: list[Bridge],
+    ) -> tuple[State, Values]:
+        count, log_ratio = max(ceil((end - start) / self.step - _SLIVER), 1), 0.0
         for number in range(count):
             time = start + number * self.step
             length = self.step if number < count - 1 else end - time
             state, gain = self._step(state, time, length, end - time, inputs, noise, bridges)
-            log_weight = log_weight + gain
-        return state, log_weight
+            log_ratio = log_ratio + gain
+        return state, log_ratio
 
     def _each_to_its_own(
         self,
@@ -91,7 +106,7 @@ class SDEModel(StateSpaceModel):
         ragged, shape = Ragged(counts, self.arrays), noise.shape
         moving = {name: ragged.sorted(each) for name, each in self.filled(state, shape).items()}
         start, end, step = (ragged.sorted(each).astype(self.precision) for each in times)
-        log_weight = self.arrays.zeros(len(end), self.precision)
+        log_ratio = self.arrays.zeros(len(end), self.precision)
         bridges = [bridge.mapped(ragged.sorted) for bridge in bridges]
         for number, part, own in ragged.steps(inputs):
             time, noise.shape = start[part] + number * step[part], (part.stop - part.start,)
@@ -105,12 +120,12 @@ class SDEModel(StateSpaceModel):
                 noise,
                 [bridge.mapped(lambda each, part=part: each[part]) for bridge in bridges],  # type: ignore[misc]
             )
-            log_weight[part] += gain
+            log_ratio[part] += gain
             for name, each in after.items():
                 moving[name][part] = each
         noise.shape = shape
         restored = {name: ragged.restored(each) for name, each in moving.items()}
-        return restored, ragged.restored(log_weight)
+        return restored, ragged.restored(log_ratio)
 
     def _step(
         self,
@@ -122,18 +137,18 @@ class SDEModel(StateSpaceModel):
         noise: Noise,
         bridges: list[Bridge],
     ) -> tuple[State, Values]:
-        """One step of some ``length``, with ``left`` to go before it; and its log weight."""
+        """One step of some ``length``, with ``left`` to go before it; and its log density ratio."""
         rates, sds = self.drift(state, time, inputs), self.diffusion(state, time, inputs)
-        shocks, root, log_weight = {name: noise.normal() for name in sds}, length**0.5, 0.0
+        shocks, root, log_ratio = {name: noise.normal() for name in sds}, length**0.5, 0.0
         for bridge in bridges:
-            log_weight = log_weight + bridge.steer(shocks, state, rates, sds, root, left)
+            log_ratio = log_ratio + bridge.steer(shocks, state, rates, sds, root, left)
         after = dict(state)
         for name, rate in rates.items():
             after[name] = after[name] + rate * length
         for name, sd in sds.items():
             after[name] = after[name] + sd * root * shocks[name]
         after.update(self.switch(after, time + length, inputs))
-        return after, log_weight
+        return after, log_ratio
 
     def _try(self, state: State, times: list[float], inputs: Inputs, noise: Noise) -> None:
         step, instants = getattr(self, "step", None), self.instants

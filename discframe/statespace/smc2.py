@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from attrs import asdict, field, frozen
+from scipy.special import softmax
 
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, group_rows
 from discframe.core.errors import InputError, count, one_of
 from discframe.core.posterior import Posterior
 from discframe.core.progress import progress
@@ -103,12 +104,18 @@ class SMC2(Analysis):
         times = xr.DataArray(filter_.model.labels[:steps], dims=filter_.model.dim)
         evidence = Evidence(times, np.array(cumulative), renewals, self.points)
         # The weights were never normalised, so each repeat counts in proportion to its evidence.
-        weights = np.concatenate(log_weights)
+        weights = softmax(np.concatenate(log_weights))
+        # Copies of a point that never moved are one draw.
+        distinct, group = group_rows(np.vstack(scores))
         posterior = Posterior(
             study.space,
-            filters.points(np.vstack(scores))[None],
-            np.exp(weights - weights.max())[None],
-            {"total_log_likelihood": np.concatenate(fits)[None]},
+            filters.points(distinct)[None],
+            np.bincount(group, weights).astype(float)[None],
+            {
+                "total_log_likelihood": np.concatenate(fits)[
+                    None, np.unique(group, return_index=True)[1]
+                ]
+            },
             {"method": "SMC2", "log_evidence": evidence.log_evidence},
             why_no_forecast=NO_FORECAST,
         )

@@ -2,26 +2,25 @@
 
 import logging
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from attrs import field, frozen
+from scipy.special import softmax
 
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, Index, group_rows, split_rows
 from discframe.core.errors import InputError, count, one_of
 from discframe.core.forecast import PooledForecast
 from discframe.core.moments import Moments
 from discframe.core.progress import progress
-from discframe.core.seeds import derive_seed
+from discframe.core.seeds import derive_seed, generator
 from discframe.core.space import Points
-from discframe.statespace.filter import Filter, Proposal, Weights, systematic
+from discframe.core.weights import effective_size, resample
+from discframe.statespace.filter import Filter, Proposal
 from discframe.statespace.filtering import given_points
-from discframe.statespace.measuring import mean_and_sd
-from discframe.statespace.model import State, on_host
-from discframe.statespace.noise import Values
-from discframe.statespace.passes import Passes, Tick, blocks_of
+from discframe.statespace.passes import Passes, blocks_of
 from discframe.statespace.paths import Paths
+from discframe.statespace.tracing import PATHS_EACH, Traced, traced
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 
@@ -29,8 +28,9 @@ MOST_HELD = 5 * 10**8
 """The most values in one filter's history, or in all the paths."""
 
 _HELD = 2**25  # values of history in one block
-_PATHS_EACH = 4
-_NOISY = 9  # the variance of the log likelihood
+_PILOT_PAIRS = 12
+_MOST_NOISE = 2  # the variance of a log likelihood, above which the particles grow
+_GROWTH = 4
 
 
 @frozen(eq=False)
@@ -38,19 +38,23 @@ class ParticleSmoother(Analysis):
     """Draws paths of the state given all the observations, and forecasts any later times.
 
     Traced far enough back, one filter's particles all have the same ancestor. So many filters run,
-    and each gives four paths. The study gains ``results["paths"]``, which are :class:`Paths`, and a
-    ``forecast`` of the outputs at the model's times after the last observation.
+    at least two at each point, and those at one point count in proportion to their likelihoods.
+
+    The study gains ``results["paths"]``, which are :class:`Paths`, and a ``forecast`` of the
+    outputs at the model's times after the last observation.
 
     Args:
         inputs: One point, or several that are equally likely. By default, the study's posterior.
-        filters: How many to run.
-        particles: How many each has.
+        filters: How many to run. There are four times as many paths.
+        particles: How many each starts with. They grow fourfold while the filters disagree.
+        most_particles: The most to which they may grow.
         proposal: As for a :class:`ParticleFilter`.
     """
 
     inputs: Points | None = None
     filters: int = field(default=250, kw_only=True, validator=count(2, 10**6))
-    particles: int = field(default=500, kw_only=True, validator=count(2, 10**7))
+    particles: int = field(default=256, kw_only=True, validator=count(2, 10**7))
+    most_particles: int = field(default=4096, kw_only=True, validator=count(2, 10**7))
     proposal: Proposal = field(
         default="bootstrap", kw_only=True, validator=one_of("bootstrap", "bridge")
     )
@@ -60,74 +64,48 @@ class ParticleSmoother(Analysis):
         values = _values_each(Filter.of(study, self.proposal))
         if self.inputs is not None:
             given_points(study, self.inputs)
-        if (held := values * max(self.particles, _PATHS_EACH * self.filters)) > MOST_HELD:
+        if (held := values * max(self.particles, PATHS_EACH * self.filters)) > MOST_HELD:
             raise InputError(
                 f"These paths need {held:,} values at once, and the limit is {MOST_HELD:,}. "
                 "Use fewer particles or filters."
             )
 
-    def _points(self, study: Study) -> Array:
+    def _points(self, study: Study, pairs: int) -> Array:
+        """The inputs of each filter, twice over."""
         if self.inputs is not None:
-            points = given_points(study, self.inputs)
-            return points.take(np.arange(self.filters) * len(points) // self.filters, axis=0)
-        if study.posterior is None:
+            given = given_points(study, self.inputs)
+            points = given.take(np.arange(pairs) * len(given) // pairs, axis=0)
+        elif study.posterior is not None:
+            points = study.space.array(study.posterior.sample(pairs, study.seed))
+        else:
             raise InputError("A smoother needs inputs, or a posterior from SMC2 or PMMH.")
-        return study.space.array(study.posterior.sample(self.filters, study.seed))
+        return points.repeat(2, axis=0)
 
     def apply(self, study: Study) -> Study:
         """Give the study its paths, and any forecast."""
-        filter_, points = Filter.of(study, self.proposal), self._points(study)
-        model, schedule, steps = filter_.model, filter_.schedule, len(filter_.schedule.instants)
-        most = min(model.block, max(_HELD // _values_each(filter_), 1))
-        with progress("Smoothing", self.filters * steps, "step") as bar:
-            found = Passes(study.runner.unkept(), bar.update).run(
-                partial(_traced, filter_, self.particles),
-                lambda rows: {"points": points[rows]},
-                blocks_of(self.filters, self.particles, most),
-                (self.particles, steps),
-                derive_seed(study.seed, "smoother"),
-            )
-        cumulative = np.vstack([each.cumulative for each in found])
-        if not (alive := np.isfinite(cumulative[:, -1])).any():
-            raise filter_.collapse(int(np.isfinite(cumulative).any(axis=0).argmin()))
-
-        def joined(parts: list[dict[str, Array]]) -> xr.Dataset:
-            arrays = {name: np.vstack([each[name] for each in parts])[alive] for name in parts[0]}
-            return xr.Dataset(
-                {
-                    name: (("path", model.dim), each.reshape(-1, steps))
-                    for name, each in arrays.items()
-                },
-                {model.dim: model.labels},
-            )
-
-        inputs = points[alive].repeat(_PATHS_EACH, axis=0)
-        draws, sds = joined([each.means for each in found]), joined([each.sds for each in found])
-        paths = Paths(draws, study.space.dataset(inputs, "path"), int(alive.sum()))
-        study = self._noted(study, paths, cumulative[alive, -1])
-        if steps == schedule.steps:
-            return study
-        layout = schedule.layout
-        later = np.flatnonzero(layout.cells % steps >= schedule.steps)
-        outputs = Moments.exact(layout, layout.flatten(draws, "path"))
-        outputs = outputs.plus(0, layout.flatten(sds, "path")).take(later)
-        forecast = PooledForecast.pool(
-            study.space.dataset(inputs), np.ones(len(inputs)), outputs, outputs, outputs
+        filter_, points = Filter.of(study, self.proposal), self._points(study, self.filters // 2)
+        particles, trial = self.particles, self._points(study, _PILOT_PAIRS)
+        most = min(self.most_particles, MOST_HELD // _values_each(filter_))
+        while particles < most and _noise(_run(study, filter_, trial, particles)) > _MOST_NOISE:
+            particles = min(_GROWTH * particles, most)
+        found = _run(study, filter_, points, particles)
+        if not np.isfinite(fits := found.cumulative[:, -1]).any():
+            raise filter_.collapse(int(np.isfinite(found.cumulative).any(axis=0).argmin()))
+        weights, rng = _weights(points, fits), generator(study.seed, "paths")
+        rows = resample(weights.repeat(PATHS_EACH), PATHS_EACH * len(points), rng)
+        inputs = points[rows // PATHS_EACH]
+        draws, sds = (_labelled(filter_, each, rows) for each in (found.means, found.sds))
+        paths = Paths(draws, study.space.dataset(inputs, "path"), round(effective_size(weights)))
+        finding = (
+            f"{len(rows):,} paths were drawn from {len(points)} filters of {particles:,} "
+            f"particles, which are worth {paths.filters}."
         )
-        finding = f"The forecast carries them on through {steps - schedule.steps} more times."
-        return study.replace(forecast=forecast).noting(finding)
-
-    def _noted(self, study: Study, paths: Paths, fits: Array) -> Study:
-        finding, level = f"{paths.draws.sizes['path']:,} paths were drawn.", logging.INFO
-        if lost := self.filters - paths.filters:
-            finding += (
-                f" {lost} of the {self.filters} filters lost all their weight, and gave none."
-            )
-        # A posterior's own spread adds half a unit for each input.
-        if lost > self.filters / 20 or fits.var() > _NOISY + len(study.space):
-            finding += " The filters disagree, so the paths may be biased: use more particles."
-            level = logging.WARNING
-        return study.noting(finding, level=level, paths=paths)
+        if doubtful := _noise(found) > 2 * _MOST_NOISE:
+            finding += " They disagree, so the bands may be too narrow: raise most_particles."
+        study = study.noting(
+            finding, level=logging.WARNING if doubtful else logging.INFO, paths=paths
+        )
+        return _forecasting(study, filter_, inputs, draws, sds)
 
 
 def _values_each(filter_: Filter) -> int:
@@ -135,43 +113,58 @@ def _values_each(filter_: Filter) -> int:
     return len(filter_.schedule.instants) * (len(filter_.model.trial()[0]) + 1)
 
 
-class _Traced(NamedTuple):
-    """Some filters' paths, (filters, paths, times), and their log likelihoods (filters, times)."""
+def _run(study: Study, filter_: Filter, points: Array, particles: int) -> Traced:
+    steps = len(filter_.schedule.instants)
+    block = min(filter_.model.block, max(_HELD // _values_each(filter_), 1))
+    with progress("Smoothing", len(points) * steps, "step") as bar:
+        found = Passes(study.runner.unkept(), bar.update).run(
+            partial(traced, filter_, particles),
+            lambda rows: {"points": points[rows]},
+            blocks_of(len(points), particles, block),
+            (particles, steps),
+            derive_seed(study.seed, "smoother", len(points), particles),
+        )
+    return Traced.joined(found)
 
-    means: dict[str, Array]
-    sds: dict[str, Array]
-    cumulative: Array
+
+def _noise(found: Traced) -> float:
+    """The variance of a log likelihood, from the median difference within the pairs."""
+    with np.errstate(invalid="ignore"):
+        differences = np.abs(found.cumulative[0::2, -1] - found.cumulative[1::2, -1])
+    return float(np.median(np.nan_to_num(differences, nan=1e9, posinf=1e9)) / 0.954) ** 2
 
 
-@np.errstate(all="ignore")
-def _traced(filter_: Filter, particles: int, seed: int, tick: Tick, points: Array) -> _Traced:
-    model, times = filter_.model, filter_.schedule.instants
-    history, cumulative = list[tuple[State, Values | None]](), []
+def _weights(points: Array, fits: Array) -> Array:
+    """Each point keeps its share, and its filters divide that by their likelihoods."""
+    weights = np.zeros(len(points))
+    for rows in split_rows(group_rows(points)[1]):
+        if np.isfinite(fits[rows]).any():
+            weights[rows] = len(rows) * softmax(fits[rows])
+    return weights
 
-    def watch(state: State, weights: Weights, ancestors: Values | None) -> None:
-        history.append((state, ancestors))
-        cumulative.append(weights.log_means())
-        tick(len(points))
 
-    noise, inputs = model.noise((len(points), particles), seed), model.inputs_for(points)
-    swarm = filter_.advance(filter_.empty(*noise.shape), points, len(times), noise, watch)
-    shares = np.nan_to_num(Weights.of(swarm.log_weights).shares, nan=1)
-    chosen, means, sds = systematic(shares, _PATHS_EACH, noise), list[State](), list[State]()
-    for time in reversed(times):
-        state, ancestors = history.pop()
-        chosen = chosen if ancestors is None else ancestors.take(chosen)
-        state = {name: each.take(chosen) for name, each in state.items()}
-        outputs = {
-            name: mean_and_sd(each) for name, each in model.observe(state, time, inputs).items()
-        }
-        mean, sd = ({name: each[part] for name, each in outputs.items()} for part in (0, 1))
-        means.append(model.filled({**state, **mean}, chosen.shape))
-        sds.append(model.filled(sd, chosen.shape))
+def _labelled(filter_: Filter, paths: dict[str, Array], rows: Index) -> xr.Dataset:
+    dims, labels = ("path", filter_.model.dim), filter_.model.labels
+    variables = {name: (dims, each.reshape(-1, len(labels))[rows]) for name, each in paths.items()}
+    return xr.Dataset(variables, {dims[1]: labels})
 
-    def forwards(steps: list[State]) -> dict[str, Array]:
-        return {
-            name: on_host(np.stack([each[name] for each in reversed(steps)], axis=-1))
-            for name in steps[0]
-        }
 
-    return _Traced(forwards(means), forwards(sds), on_host(np.stack(cumulative, axis=1)))
+def _forecasting(
+    study: Study, filter_: Filter, inputs: Array, means: xr.Dataset, sds: xr.Dataset
+) -> Study:
+    """With the mixture over the paths of the outputs after the last observation, if any."""
+    layout, times, steps = (
+        filter_.schedule.layout,
+        len(filter_.model.labels),
+        filter_.schedule.steps,
+    )
+    if times == steps:
+        return study
+    outputs = Moments.exact(layout, layout.flatten(means, "path"))
+    later = outputs.plus(0, layout.flatten(sds, "path")).take(
+        np.flatnonzero(layout.cells % times >= steps)
+    )
+    dataset = study.space.dataset(inputs)
+    forecast = PooledForecast.pool(dataset, np.ones(len(inputs)), later, later, later)
+    finding = f"The forecast carries them on through {times - steps} more times."
+    return study.replace(forecast=forecast).noting(finding)

@@ -111,12 +111,21 @@ def test_an_sde_at_uneven_times_has_an_unbiased_likelihood(proposal, particles):
     assert_unbiased(found, model.kalman(values, **RELAXING).llf)
 
 
-def test_the_bridge_is_exact_for_brownian_motion():
+def test_steered_particles_are_equal_for_brownian_motion():
     model, inputs = Relaxation([0, 1.05]), {"rate": 0, "noise": 1, "error": 0.01}
     model.initial = lambda inputs, noise: {"x": 0.0}
-    found = filtered(model, observed([2.0], [1.05]), inputs, proposal="bridge", particles=5)
-    assert found.log_likelihood == pytest.approx(stats.norm(0, np.sqrt(1.0501)).logpdf(2))
-    assert found.sizes[0, -1] == pytest.approx(5)
+    found = filtered(model, observed([2.0], [1.05]), inputs, proposal="bridge", particles=5000)
+    exact = stats.norm(0, np.sqrt(1.0501)).logpdf(2)
+    assert found.log_likelihood == pytest.approx(exact, abs=0.015)
+    assert found.sizes[0, -1] == pytest.approx(4500, rel=0.02)  # a tenth are not steered
+
+
+def test_the_bridge_does_little_harm_where_the_drift_is_far_from_fixed():
+    times, inputs = np.arange(12) * 4.0, {"rate": 2, "noise": 1, "error": 0.3}
+    values = Relaxation(times).sample(inputs, 1)["y"].values
+    options = {"proposal": "bridge", "particles": 200, "repeats": 200}
+    found = filtered(Relaxation(times), observed(values, times), inputs, **options)
+    assert_unbiased(found, Relaxation(times).kalman(values, **inputs).llf)
 
 
 class Pair(SDEModel):
@@ -235,7 +244,10 @@ def test_particles_that_overflow_lose_their_weight_and_spoil_nothing():
 def test_bands_follow_separate_groups():
     rng = np.random.default_rng(0)
     both = np.concatenate([rng.normal(-6, 1, 4000), rng.normal(6, 1, 4000)])
-    np.testing.assert_allclose(highest_density(both, 0.95, 10**7), [[-8, -4], [4, 8]], atol=0.2)
+    np.testing.assert_allclose(highest_density(both, 0.95, 500), [[-8, -4], [4, 8]], atol=0.2)
+    np.testing.assert_allclose(
+        highest_density(np.sign(both), 0.95, 60), [[-1, -1], [1, 1]], atol=0.02
+    )
     skewed = highest_density(rng.exponential(size=20000), 0.9, 10**6)
     np.testing.assert_allclose(skewed, [[0, np.log(10)]], atol=0.08)
     assert highest_density(np.ones(9), 0.95, 9).tolist() == [[1, 1]]
@@ -283,3 +295,12 @@ def test_what_a_filter_cannot_use_is_refused(decay):
         ParticleFilter({**RELAXING, "rate": 9}).run(usual)
     with pytest.raises(InputError, match="needs inputs, or a posterior"):
         ParticleSmoother().run(usual)
+
+
+def test_the_smoother_adds_particles_until_its_filters_agree():
+    model = Relaxation(UNEVEN)
+    values = model.sample(RELAXING, 2)["y"].values
+    study = ParticleSmoother(RELAXING, particles=2).run(Study(model, observed(values, UNEVEN)))
+    exact = model.kalman(values, **RELAXING)
+    misses = study.results["paths"].mean["x"] - exact.smoothed_state[0]
+    assert np.abs(misses / np.sqrt(exact.smoothed_state_cov[0, 0])).max() < 0.35
