@@ -9,6 +9,7 @@ import xarray as xr
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
+from discframe.core.display import brief
 from discframe.core.errors import SimulatorError, instance
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
@@ -19,7 +20,7 @@ from discframe_adapters.varying import Varying
 _RANDOMNESS = ("seed", "rng")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class FunctionSimulator(Simulator):
     """A function that takes each input as a keyword, and returns a Dataset, a dict or an array.
 
@@ -83,6 +84,9 @@ class FunctionSimulator(Simulator):
                     value, default.coords, dims, default.name, default.attrs
                 )
         return values
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} of {brief(self.function)}"
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Call the function."""

@@ -12,6 +12,7 @@ from attrs.validators import optional
 from numpy.typing import ArrayLike, NDArray
 
 from discframe.core.arrays import Array, Index
+from discframe.core.display import brief
 from discframe.core.errors import InputError, SimulatorError, count, instance, positive, unknown
 from discframe.core.layout import Layout
 from discframe.core.simulator import Simulator
@@ -29,7 +30,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ODESimulator(Simulator):
     """Solves dy/dt = rates(t, y) for a whole ensemble at once, with error control for each run.
 
@@ -140,6 +141,9 @@ class ODESimulator(Simulator):
             name: each for name, each in constants.items() if not isinstance(each, xr.DataArray)
         }
         return Varying.of(grids, inputs, steady, {"time": self._knots}).settings
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} of {brief(self.rates)}"
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Solve every run."""

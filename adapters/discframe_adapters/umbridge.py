@@ -37,7 +37,7 @@ def _address(url: str) -> str:
     return str(url).rstrip("/")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class UMBridgeSimulator(Simulator):
     """A model that a UM-Bridge server evaluates. Nothing is sent until the first run.
 
@@ -93,6 +93,9 @@ class UMBridgeSimulator(Simulator):
             self.outputs,
         ]
         return {**described(self), "model": own}
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} of {self.model}"
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Ask the server for one evaluation."""

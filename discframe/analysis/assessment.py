@@ -66,7 +66,7 @@ _MOST_ROUNDS = 4
 _NEGLIGIBLE_GROWTH = 0.05
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class DiscrepancyAssessment(Analysis):
     """Measures internal discrepancy within the region, and adds the external to it.
 

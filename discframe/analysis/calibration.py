@@ -21,7 +21,7 @@ from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Calibration(Analysis):
     """Samples the posterior of the inputs within the region, with emcee.
 

@@ -5,6 +5,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import field, frozen
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from discframe.analysis.forecast import Forecast
 from discframe.analysis.reality import Reality, check_decisions
 from discframe.core.arrays import Array
+from discframe.core.display import Tabulated
 from discframe.core.errors import InputError, count, instance, listing
 from discframe.core.forecast import PooledForecast
 from discframe.core.grid import PerOutput
@@ -25,7 +27,7 @@ _NEGLIGIBLE = 0.01
 
 
 @frozen(eq=False, repr=False)
-class Choices:
+class Choices(Tabulated):
     """What each option would bring.
 
     Attributes:
@@ -68,12 +70,14 @@ class Choices:
         chosen = np.where(allowed, table["loss" if "loss" in table else "risk"], np.inf).argmin()
         return {str(name): values[chosen].item() for name, values in self.options.items()}
 
-    def __repr__(self) -> str:
-        table = self.to_dataset().to_dataframe().set_index(list(self.options))
-        return f"<Choices>\n{table.to_string(float_format='{:.3g}'.format)}"
+    def _heading(self) -> str:
+        return f"Choices among {len(self.forecasts)} options"
+
+    def _table(self) -> pd.DataFrame:
+        return self.to_dataset().to_dataframe().set_index(list(self.options))
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ControlChoice(Analysis):
     """Compares the settings of decision inputs by expected loss, and by risk.
 

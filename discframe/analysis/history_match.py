@@ -55,7 +55,7 @@ _CONFIRMING_RUNS = 5
 _SETTLED = 0.95  # the share of the region that must match for emulator error not to matter
 
 
-@frozen
+@frozen(repr=False)
 class HistoryMatch(Analysis):
     """Cuts the study's region by waves of runs, emulation and implausibility, (7.2) and (7.3).
 

@@ -141,6 +141,19 @@ class InformedSubspace:
             discrepancy=summaries.extend(study.discrepancy, study.layout),
         )
 
+    def to_dataset(self) -> xr.Dataset:
+        """Every ``component``'s ``singular_value``, ``input_direction`` and ``output_weight``.
+
+        The attribute ``rank`` says how many are in use.
+        """
+        table = {
+            "singular_value": (COMPONENT, self.singular_values),
+            "input_direction": ((COMPONENT, "input"), self.input_vectors),
+            "output_weight": ((COMPONENT, "output"), self.output_weights),
+        }
+        labels = {"input": list(self.laplace.space), "output": self.measured.layout.labels}
+        return xr.Dataset(table, labels, {"rank": self.rank})
+
     def describe(self) -> str:
         """A sentence on how much the directions in use hold."""
         return (

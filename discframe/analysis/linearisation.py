@@ -3,11 +3,13 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import frozen
 from scipy import special
 
 from discframe.core.arrays import Array
+from discframe.core.display import Tabulated
 from discframe.core.errors import InputError, listing, require_count
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
@@ -35,7 +37,7 @@ def scores_of(space: ParameterSpace, inputs: Array) -> Array:
 
 
 @frozen(eq=False, repr=False, slots=False)
-class LaplacePosterior:
+class LaplacePosterior(Tabulated):
     """A Gaussian posterior for the inputs' normal scores u, whose prior is N(0, I).
 
     ::
@@ -82,8 +84,26 @@ class LaplacePosterior:
         draws = inputs_at(self.space, self.scores(count, seed))
         return Posterior(self.space, draws[None], np.ones((1, count)))
 
-    def __repr__(self) -> str:
-        return f"<LaplacePosterior of {len(self.space)} inputs>"
+    def to_dataset(self) -> xr.Dataset:
+        """Along ``input``: the ``mode``, and the ``centre`` and ``covariance`` of the scores."""
+        mode = inputs_at(self.space, self.centre[None])[0]
+        return xr.Dataset(
+            {
+                "mode": ("input", mode),
+                "centre": ("input", self.centre),
+                "covariance": self.covariance,
+            }
+        )
+
+    def _heading(self) -> str:
+        return f"LaplacePosterior of {len(self.space)} inputs, with 95% intervals"
+
+    def _table(self) -> pd.DataFrame:
+        resolved = self.singular_values**2 / (1 + self.singular_values**2)
+        sd = np.sqrt((1 - resolved @ self.directions**2).clip(0))
+        scores = self.centre + np.outer(special.ndtri([0.5, 0.025, 0.975]), sd)
+        values = inputs_at(self.space, scores).T
+        return pd.DataFrame(values, list(self.space), ["mode", "lower", "upper"])
 
 
 @frozen(eq=False, slots=False)

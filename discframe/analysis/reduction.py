@@ -37,7 +37,7 @@ def _points(points: int | Points) -> int | Points:
     return int(points)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Reduction(Analysis):
     """Finds the likelihood-informed subspace, and leaves it as ``results["reduction"]``.
 

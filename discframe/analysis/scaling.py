@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 from discframe.analysis.forecast import Forecast
 from discframe.core.arrays import Array, divide
 from discframe.core.discrepancy import Discrepancy
+from discframe.core.display import Tabulated
 from discframe.core.errors import InputError, instance
 from discframe.core.layout import Layout
 from discframe.core.progress import progress
@@ -20,7 +21,7 @@ from discframe.study.record import Study
 
 
 @frozen(eq=False, repr=False)
-class Response:
+class Response(Tabulated):
     """How the region and the forecast respond as each source's sd is scaled in turn.
 
     Attributes:
@@ -68,9 +69,11 @@ class Response:
         dims = tuple(self._coords)
         return xr.Dataset({name: (dims, each) for name, each in figures.items()}, self._coords)
 
-    def __repr__(self) -> str:
-        table: pd.DataFrame = self.to_dataset().to_dataframe()
-        return f"<Response to scaling>\n{table.to_string(float_format='{:.3g}'.format)}"
+    def _heading(self) -> str:
+        return "Response to scaling"
+
+    def _table(self) -> pd.DataFrame:
+        return self.to_dataset().to_dataframe()
 
 
 def _factors(factors: Sequence[float]) -> Array:
@@ -80,7 +83,7 @@ def _factors(factors: Sequence[float]) -> Array:
     return np.union1d(array, [1.0])
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class DiscrepancyScaling(Analysis):
     """Scales each source of discrepancy in turn, and finds the region and the forecast again.
 

@@ -18,7 +18,7 @@ from discframe.discrepancy.structural import StructuralDiscrepancy
 COMPONENT = "component"
 
 
-@frozen(slots=False, unsafe_hash=False)
+@frozen(repr=False, slots=False, unsafe_hash=False)
 class LinearSummaries(DerivedOutput):
     """Weighted sums of a run's outputs, W f(x), along a dimension ``NAME_number``.
 

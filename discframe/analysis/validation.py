@@ -4,11 +4,14 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from attrs import evolve, frozen
 
 from discframe.analysis.field_wave import FieldWave
 from discframe.core.arrays import Index, Mask
 from discframe.core.cuts import within_all
+from discframe.core.display import Tabulated
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError, listing
 from discframe.core.implausibility import GUARD, Misfit
@@ -24,7 +27,7 @@ _LEAST_LOCAL_RUNS = 10
 
 
 @frozen(eq=False, repr=False)
-class Validation:
+class Validation(Tabulated):
     """How a wave judges runs that its emulators did not see.
 
     Attributes:
@@ -46,11 +49,23 @@ class Validation:
         """The acceptable runs that the wave would rule out."""
         return self.diagnostics.runs.take(self.acceptable & self.ruled_out)
 
-    def __repr__(self) -> str:
-        return (
-            f"<Validation: {self.diagnostics.within(2):.0%} of errors within two sd; "
-            f"{len(self.wrongly_ruled_out)} of {self.acceptable.sum()} acceptable runs ruled out>"
+    def to_dataset(self) -> xr.Dataset:
+        """The diagnostics' table, with ``acceptable`` and ``ruled_out`` along ``run``."""
+        return self.diagnostics.to_dataset().assign(
+            acceptable=("run", self.acceptable), ruled_out=("run", self.ruled_out)
         )
+
+    def _heading(self) -> str:
+        return (
+            f"Validation: {self.diagnostics.within(2):.0%} of errors within two sd; "
+            f"{len(self.wrongly_ruled_out)} of {self.acceptable.sum()} acceptable runs ruled out"
+        )
+
+    def _table(self) -> pd.DataFrame:
+        return self.diagnostics.to_dataset().to_dataframe()
+
+    def __repr__(self) -> str:
+        return f"<{self._heading()}>"
 
 
 def validate(wave: Wave, runs: Runs | None = None) -> Validation:

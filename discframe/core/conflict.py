@@ -15,7 +15,7 @@ _BINDING_SHARE = 0.02
 _MOST_ROUNDS = 3
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Conflict:
     """What stands between the simulator and the observations, when a region is empty.
 
@@ -64,6 +64,19 @@ class Conflict:
                 if variance > 0:
                     extra[label] = max(extra.get(label, 0), float(np.sqrt(variance)))
         return cls(space.dataset(nearest[:10]), tuple(blamed), factor, extra)
+
+    def to_dataset(self) -> xr.Dataset:
+        """``in_conflict`` and ``extra_sd`` along ``output``, and ``nearest`` (point, input)."""
+        labels = list(dict.fromkeys([*self.targets, *self.extra_sd]))
+        table = {
+            "in_conflict": ("output", np.isin(labels, self.targets)),
+            "extra_sd": ("output", np.array([self.extra_sd.get(label, 0.0) for label in labels])),
+            "nearest": self.nearest.to_dataarray("input").T,
+        }
+        return xr.Dataset(table, {"output": labels}, {"factor": self.factor})
+
+    def __repr__(self) -> str:
+        return f"<Conflict: {self}>"
 
     def __str__(self) -> str:
         where = listing(

@@ -1,11 +1,13 @@
 """Whether observations agree with the uncertainty that was stated for them."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import frozen
 from scipy import special
 
 from discframe.core.arrays import Array
+from discframe.core.display import SHOWN, Tabulated
 from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout
 from discframe.core.mixture import Mixture
@@ -20,7 +22,7 @@ _FAINTEST = 1e-300
 
 
 @frozen(eq=False, repr=False)
-class Consistency:
+class Consistency(Tabulated):
     """Two tests of some observations: each on its own, and all together.
 
     Attributes:
@@ -86,8 +88,18 @@ class Consistency:
             "Look for a wrong value, too small an error or a missing source of discrepancy."
         )
 
-    def __repr__(self) -> str:
-        return f"<Consistency: {self}>"
+    def to_dataset(self) -> xr.Dataset:
+        """Along ``output``: ``score`` and ``flagged``. Attributes: ``p_value``, ``limit``."""
+        flagged = np.abs(self.score_array) > self.limit
+        table = self.layout.table(score=self.score_array, flagged=flagged)
+        return table.assign_attrs(p_value=self.p_value, limit=self.limit)
+
+    def _heading(self) -> str:
+        return f"Consistency: {self}"
+
+    def _table(self) -> pd.DataFrame:
+        worst = np.argsort(-np.abs(self.score_array))[SHOWN]
+        return self.layout.take(worst).table(score=self.score_array[worst]).to_dataframe()
 
 
 def measured(later: Observations) -> Observations:

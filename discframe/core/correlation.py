@@ -8,6 +8,7 @@ from attrs import frozen
 from scipy.sparse import csr_array
 
 from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks, divide
+from discframe.core.display import Described
 from discframe.core.errors import InputError
 from discframe.core.threads import threads_for
 
@@ -48,8 +49,8 @@ class Correlation(Protocol):
         return np.vstack([self.block(rows[part], columns) @ matrix for part in parts])
 
 
-@frozen(eq=False)
-class LowRankCorrelation(Correlation):
+@frozen(eq=False, repr=False)
+class LowRankCorrelation(Described, Correlation):
     """The correlation F F' + D, where the diagonal D makes each output's total one.
 
     Args:

@@ -10,11 +10,12 @@ import xarray as xr
 from attrs import field, frozen
 
 from discframe.core.arrays import Array, divide
+from discframe.core.display import Described
 from discframe.core.errors import DerivationError, InputError, count, unknown
 from discframe.core.grid import STATISTIC
 
 
-class DerivedOutput(ABC):
+class DerivedOutput(Described, ABC):
     """A function of a run. NaN in its result means missing, and does not fail the run."""
 
     @abstractmethod
@@ -25,7 +26,7 @@ class DerivedOutput(ABC):
         """
 
 
-@frozen
+@frozen(repr=False)
 class Derived(DerivedOutput):
     """Any function of a run.
 
@@ -68,7 +69,7 @@ class Derived(DerivedOutput):
         return stacked.reindex(run=range(outputs.sizes["run"])).drop_vars("run")
 
 
-@frozen
+@frozen(repr=False)
 class Total(DerivedOutput):
     """The sum of an output along a dimension, named ``VARIABLE_total`` by default.
 
@@ -95,7 +96,7 @@ class Total(DerivedOutput):
         return xr.Dataset({self.name or f"{self.variable}_total": total.drop_attrs(deep=False)})
 
 
-@frozen
+@frozen(repr=False)
 class Peak(DerivedOutput):
     """The time and size of a peak, as ``NAME_time`` and ``NAME_size``.
 
@@ -166,7 +167,7 @@ class Peak(DerivedOutput):
         return times[at] + shift, pick(values, at) + slope * shift / 2
 
 
-@frozen
+@frozen(repr=False)
 class ReplicateMean(DerivedOutput):
     """A stochastic output's mean, as ``VARIABLE_mean``.
 
@@ -185,7 +186,7 @@ class ReplicateMean(DerivedOutput):
         return xr.Dataset({f"{self.variable}_mean": values.assign_attrs({STATISTIC: "mean"})})
 
 
-@frozen
+@frozen(repr=False)
 class ReplicateVariance(DerivedOutput):
     """A stochastic output's variance between replicates, as ``VARIABLE_variance``.
 

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from discframe.core.arrays import Array
 from discframe.core.derived import DerivedOutput
+from discframe.core.display import Described
 from discframe.core.errors import InputError
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
@@ -16,7 +17,7 @@ from discframe.core.simulator import Simulator
 from discframe.core.space import Points
 
 
-class Discrepancy(ABC):
+class Discrepancy(Described, ABC):
     """How reality differs from the simulator. A subclass writes :meth:`reality`.
 
     Attributes:
@@ -130,7 +131,7 @@ class Composite(Discrepancy):
         return outputs
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Chain(Composite):
     """What ``first + second`` gives."""
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, Mask, divide
 from discframe.core.correlation import Correlation, LowRankCorrelation
 from discframe.core.derived import DerivedOutput
+from discframe.core.display import Described
 from discframe.core.errors import DiscframeError, FitError, InputError, instance
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
@@ -28,7 +29,7 @@ from discframe.core.threads import threads_for
 logger = logging.getLogger(__name__)
 
 
-class Emulator(ABC):
+class Emulator(Described, ABC):
     """A way to learn a fast stand-in for a simulator. A subclass writes :meth:`fit_output`."""
 
     joint: ClassVar[bool] = False
@@ -38,7 +39,7 @@ class Emulator(ABC):
     def fit_output(self, training: Training) -> Surface:
         """Fit one output, or raise FitError to leave it out while the others carry on."""
 
-    def check(self, runs: Runs) -> None:  # noqa: B027 - optional on purpose
+    def check(self, runs: Runs) -> None:
         """Raise InputError for arguments that do not suit a study's runs, which may be none yet."""
 
     def fit(

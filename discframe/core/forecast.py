@@ -99,7 +99,8 @@ def score_forecast(
 
     Returns:
         ``coverage``, the share of observations inside their intervals; ``log_score``, the mean
-        log density, where higher is better; and ``rmse``, in the outputs' units.
+        log density, where higher is better, or NaN if forecast and observation are both exact values;
+        and ``rmse``, in the outputs' units.
     """
     if not isinstance(forecast, Moments):
         raise InputError(
@@ -111,8 +112,9 @@ def score_forecast(
     predicted, seen = forecast.take(outcome.locate(forecast.layout)), outcome.moments.means
     expected = predicted.marginals.widened(outcome.moments.variances)
     tails = np.maximum(expected.tail(seen, below=True), expected.tail(seen, below=False))
+    has_density = (expected.sds > 0).any(axis=0).all()
     return {
         "coverage": float(np.mean((tails <= 0.5 + probability / 2) & ~np.isnan(predicted.means))),
-        "log_score": float(np.mean(expected.log_density(seen))),
+        "log_score": float(np.mean(expected.log_density(seen))) if has_density else np.nan,
         "rmse": float(np.sqrt(np.mean((seen - predicted.means) ** 2))),
     }

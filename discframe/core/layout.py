@@ -167,6 +167,11 @@ class Layout:
             variables[name] = xr.Variable((*dims, *self.grid.dims(name)), block, attrs)
         return xr.Dataset(variables, coords)
 
+    def table(self, **columns: np.ndarray) -> xr.Dataset:
+        """Figures (outputs,) along one dimension ``output``, in which a label may repeat."""
+        figures = {name: ("output", column) for name, column in columns.items()}
+        return xr.Dataset(figures, {"output": self.labels})
+
     @cached_property
     def _box(self) -> tuple[xr.Coordinates, dict[str, Index]]:
         """The coordinates of the least box around the columns, and its cells' columns."""

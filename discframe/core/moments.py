@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, divide
 from discframe.core.correlation import Correlation
 from discframe.core.covariance import AtPoints, Covariance, Mapped, Pooled, Scaled, Sum
+from discframe.core.display import SHOWN, Tabulated
 from discframe.core.errors import InputError, require_count
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
@@ -20,7 +22,7 @@ MOST_ENTRIES = 5 * 10**8
 
 
 @frozen(eq=False, repr=False, slots=False)
-class Moments:
+class Moments(Tabulated):
     """Means and variances of outputs at some points, and their covariance on request.
 
     Start from :meth:`exact`, and build on it with :meth:`plus` and :meth:`times`.
@@ -281,9 +283,19 @@ class Moments:
         """The mean and the sd, along a dimension ``moment``."""
         return xr.concat([self.mean, self.sd], xr.DataArray(["mean", "sd"], dims="moment"))
 
-    def __repr__(self) -> str:
+    def _heading(self) -> str:
         where = "" if self.single else f" at {len(self.means)} points"
-        lines = [f"<{type(self).__name__} of {len(self.layout)} outputs{where}>"]
+        return f"{type(self).__name__} of {len(self.layout)} outputs{where}"
+
+    def _table(self) -> pd.DataFrame:
+        labels, means = self.layout.take(SHOWN).labels, self.means[SHOWN, SHOWN]
+        rows = pd.MultiIndex.from_product([range(len(means)), labels], names=["point", "output"])
+        sds = np.sqrt(self.variances[SHOWN, SHOWN].clip(0))
+        table = pd.DataFrame({"mean": means.ravel(), "sd": sds.ravel()}, rows)
+        return table.droplevel("point") if len(means) == 1 else table
+
+    def __repr__(self) -> str:
+        lines = [f"<{self._heading()}>"]
         if len(self.means) == 1:
             shown = zip(
                 self.layout.take(slice(12)).labels, self.means[0], self.variances[0], strict=False

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import evolve, frozen
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, Mask, divide
 from discframe.core.correlation import LowRankCorrelation
 from discframe.core.covariance import Mapped, Sum
+from discframe.core.display import SHOWN, Tabulated
 from discframe.core.errors import InputError, listing
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
@@ -18,7 +20,7 @@ from discframe.core.moments import Moments
 
 
 @frozen(eq=False, init=False, repr=False)
-class Observations:
+class Observations(Tabulated):
     """The observations z = y + e of some of a simulator's outputs.
 
     They are matched to outputs by name and label, in any order. NaN is a gap: it is left out and
@@ -128,8 +130,18 @@ class Observations:
     def __len__(self) -> int:
         return len(self.layout)
 
-    def __repr__(self) -> str:
-        return f"<Observations: {len(self)} values of {listing(self.values)}; {self.gaps} gaps>"
+    def _heading(self) -> str:
+        names = np.array(list(self.layout.grid.cells))[np.unique(self.layout.variables)]
+        return f"Observations: {len(self)} values of {listing(names)}; {self.gaps} gaps"
+
+    def _table(self) -> pd.DataFrame:
+        table = self.take(np.arange(len(self))[SHOWN]).to_dataset().to_dataframe()
+        return table[["value", "sd"]] if (self.lower == self.upper).all() else table
+
+    def to_dataset(self) -> xr.Dataset:
+        """A table along ``output``: each target's ``value``, ``sd``, ``lower`` and ``upper``."""
+        value, sd = self.moments.means[0], np.sqrt(self.moments.variances[0])
+        return self.layout.table(value=value, sd=sd, lower=self.lower, upper=self.upper)
 
     @property
     def layout(self) -> Layout:

@@ -7,12 +7,13 @@ from attrs import field, frozen
 from scipy.special import ndtr, ndtri
 
 from discframe.core.arrays import Array
+from discframe.core.display import Described
 from discframe.core.errors import InputError, one_of
 from discframe.core.field_parameter import FieldParameter
 
 
-@frozen
-class Parameter:
+@frozen(repr=False)
+class Parameter(Described):
     """One input.
 
     Args:
@@ -90,7 +91,7 @@ class Parameter:
         return np.clip(np.rint(values) if self.integer else values, self.lower, self.upper) + 0.0
 
 
-@frozen(kw_only=True)
+@frozen(kw_only=True, repr=False)
 class Coefficient(Parameter):
     """One of a field's standard normal inputs.
 

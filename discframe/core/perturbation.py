@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from discframe.core.display import Described
 from discframe.core.errors import InputError, unknown
 from discframe.core.runs import Settings
 from discframe.core.simulator import Simulator
@@ -32,7 +33,7 @@ class NoSettingError(InputError):
         )
 
 
-class Perturbation(ABC):
+class Perturbation(Described, ABC):
     """A source of internal discrepancy: a random change d to a simulator's settings."""
 
     @property

@@ -11,6 +11,7 @@ from attrs import field, frozen
 
 from discframe.core.arrays import Array, Index
 from discframe.core.discrepancy import Discrepancy
+from discframe.core.display import Tabulated
 from discframe.core.errors import require_count
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
@@ -21,7 +22,7 @@ LEAST_EFFECTIVE_DRAWS = 400
 
 
 @frozen(eq=False, repr=False, slots=False)
-class Posterior:
+class Posterior(Tabulated):
     """Draws of the inputs: Markov chains, or one weighted sample.
 
     Attributes:
@@ -153,6 +154,8 @@ class Posterior:
         equal = Posterior(self.space, self.input_array[None, rows], None, statistics, self.details)
         return equal.to_datatree().assign(weighted_posterior=xr.DataTree(self.to_dataset()))
 
-    def __repr__(self) -> str:
-        table = self.summary.to_string(float_format="{:.4g}".format)
-        return f"<Posterior: {len(self.input_array):,} draws>\n{table}"
+    def _heading(self) -> str:
+        return f"Posterior: {len(self.input_array):,} draws"
+
+    def _table(self) -> pd.DataFrame:
+        return self.summary

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from discframe.core.arrays import Array, Mask
 from discframe.core.derived import DerivedOutput
+from discframe.core.display import Described
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
@@ -14,7 +15,7 @@ from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace, Points
 
 
-class Predictor(ABC):
+class Predictor(Described, ABC):
     """Gives the moments of f(x): a fitted emulator, or a fast simulator itself.
 
     Attributes:

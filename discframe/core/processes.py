@@ -15,6 +15,7 @@ from scipy import fft
 from scipy.linalg.lapack import dpstrf
 
 from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks
+from discframe.core.display import Described
 from discframe.core.errors import InputError, listing, unknown
 
 Locations = xr.DataArray | Mapping[str, ArrayLike]
@@ -69,8 +70,8 @@ class _Sites(NamedTuple):
         return _Sites(np.hstack([self.values[own], other.values[others]]), of)
 
 
-@frozen(eq=False)
-class StationaryProcess:
+@frozen(eq=False, repr=False)
+class StationaryProcess(Described):
     """A Gaussian process with mean zero and variance one.
 
     Its correlation is the product over the coordinates of k(abs(lag) / length), with k(1) = 1/e.

@@ -40,7 +40,20 @@ class Region:
     _origin: "Region | None" = field(default=None, init=False)  # where the search can start
 
     def __repr__(self) -> str:
-        return f"<Region after {len(self.waves)} waves: {self.volume:.3g} of the space>"
+        # Measuring may take a long search, and runs of a simulator that was matched directly.
+        known = "_population" in vars(self)
+        size = f"{self.volume:.3g} of the space" if known else "not yet measured"
+        return (
+            f"<Region after {len(self.waves)} waves: {size if self.waves else 'the whole space'}>"
+        )
+
+    def to_dataset(self) -> xr.Dataset:
+        """Inputs that are uniform over the region, along ``point``; none if it is empty.
+
+        Its attributes are ``volume`` and ``volume_se``.
+        """
+        points = self.space.dataset(self.witnesses if self.volume else self.witnesses[:0])
+        return points.assign_attrs(volume=self.volume, volume_se=self.volume_se)
 
     def to_stored(self) -> tuple[object, ...]:
         """What a study's folder keeps: the search too, which may have been long."""

@@ -211,13 +211,27 @@ class Runs:
         )
 
     def within(self, space: ParameterSpace) -> "Runs":
-        """The same runs in a space whose inputs have other ranges, or another order."""
+        """The same runs in a space whose inputs have other ranges, or another order.
+
+        Its fields must be those with which the runs were made.
+        """
         if space is self.space:
             return self
+        self._require_fields_of(space)
         inputs = self.input_array if space.names == self.space.names else space.array(self.inputs)
         return evolve(self, space=space, input_array=inputs)
 
+    def _require_fields_of(self, space: ParameterSpace) -> None:
+        """Coefficients have the same names in any field, but mean nothing outside their own."""
+        own = self.space.fields
+        if other := [name for name, each in space.fields.items() if own.get(name, each) != each]:
+            raise InputError(
+                f"These runs were made with another FieldParameter for {listing(other)}, so their "
+                "coefficients stand for other fields. Use the same one, or make new runs."
+            )
+
     def _arranged_like(self, other: "Runs") -> "Runs":
+        self._require_fields_of(other.space)
         if self.space.names != other.space.names:
             return self.within(other.space)._arranged_like(other)
         if self.layout is other.layout or (
@@ -295,6 +309,7 @@ class Runs:
 
     def lacking(self, others: "Runs") -> "Runs":
         """Those of ``others`` that are not here, or succeed where these failed, without repeats."""
+        others._require_fields_of(self.space)
         new: dict[bytes, int] = {}
         for row, key in enumerate(
             run_keys(self.space.array(others.inputs), others.settings, others.seeds)

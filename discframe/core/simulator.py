@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, chunks
 from discframe.core.calls import Call, Outcome, Runner
-from discframe.core.errors import DiscframeError, InputError, unknown
+from discframe.core.errors import DiscframeError, InputError, listing, unknown
 from discframe.core.layout import Layout
 from discframe.core.progress import progress
 from discframe.core.returned import Returned
@@ -57,6 +57,19 @@ class Simulator(ABC):
     stochastic: bool = False
     fast: bool = False
     version: str | None = None
+
+    def __repr__(self) -> str:
+        kinds = [kind for kind in ("vectorised", "stochastic", "fast") if getattr(self, kind)]
+        inputs = getattr(getattr(self, "space", None), "arguments", ())
+        parts = [
+            f"inputs {listing(inputs)}",
+            f"settings {listing(self.settings)}",
+            ", ".join(kinds),
+        ]
+        return f"<{self._title()}: {'; '.join(filter(None, parts))}>"
+
+    def _title(self) -> str:
+        return type(self).__name__
 
     @abstractmethod
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:

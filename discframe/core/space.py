@@ -11,6 +11,7 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike, NDArray
 
 from discframe.core.arrays import Array, Mask
+from discframe.core.display import SHOWN, Tabulated, brief
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.field_parameter import FieldParameter
 from discframe.core.parameter import Coefficient, Parameter
@@ -49,8 +50,8 @@ def _parameters(
     return parameters
 
 
-@frozen(slots=False)
-class ParameterSpace:
+@frozen(repr=False, slots=False)
+class ParameterSpace(Tabulated):
     """The box of inputs that a study explores.
 
     Args:
@@ -118,6 +119,24 @@ class ParameterSpace:
     def names(self) -> tuple[str, ...]:
         """The inputs' names, in the order of every array's columns."""
         return tuple(self.parameters)
+
+    def _heading(self) -> str:
+        return f"ParameterSpace of {len(self)} inputs"
+
+    def _table(self) -> pd.DataFrame:
+        rows = {}
+        for name in self.arguments[SHOWN]:
+            each = self[self.coefficients(name)[0] if name in self.fields else name]
+            prior = each.source if isinstance(each, Coefficient) else each.prior
+            kind = "integer" if each.integer else "float"
+            rows[name] = (
+                each.lower,
+                each.upper,
+                each.scale,
+                kind,
+                brief(prior) if prior else "uniform",
+            )
+        return pd.DataFrame(rows.values(), list(rows), ["lower", "upper", "scale", "type", "prior"])
 
     def __len__(self) -> int:
         return len(self.parameters)

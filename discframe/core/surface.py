@@ -7,13 +7,14 @@ import numpy as np
 from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, Index, Mask, group_rows
+from discframe.core.display import Described
 from discframe.core.space import ParameterSpace
 
 FOLDS = 5
 
 
-@frozen(eq=False)
-class Training:
+@frozen(eq=False, repr=False)
+class Training(Described):
     """What an emulator learns one output from.
 
     Attributes:
@@ -66,7 +67,7 @@ class Training:
         return [group % FOLDS == fold for fold in range(min(FOLDS, group.max() + 1))]
 
 
-class Surface(ABC):
+class Surface(Described, ABC):
     """The fitted emulator of one output. Every ``inputs`` is (points, inputs) in the unit cube."""
 
     @abstractmethod

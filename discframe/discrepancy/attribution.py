@@ -8,6 +8,7 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import Array, divide
+from discframe.core.display import Tabulated
 from discframe.core.errors import InputError
 from discframe.core.layout import Layout, Outputs
 from discframe.core.summary import column_means
@@ -18,7 +19,7 @@ INTERACTION = "interaction"
 
 
 @frozen(eq=False, repr=False, slots=False)
-class Attribution:
+class Attribution(Tabulated):
     """Each source's part in the bias B (3.1) and the variance V (3.2) at the test point.
 
     The last entry along ``source`` is the interaction: what the sources do together, beyond the
@@ -85,11 +86,11 @@ class Attribution:
         shares = column_means(_shares(parts[None]).T)
         return pd.Series(shares, list(self.sources), name="share").sort_values(ascending=False)
 
-    def __repr__(self) -> str:
-        lines = (f"  {name}: {share:.0%}" for name, share in self.ranking.items())
-        return "\n".join(
-            [f"<Attribution: mean share of B² + V, {len(self.layout)} outputs>", *lines]
-        )
+    def _heading(self) -> str:
+        return f"Attribution: mean share of B² + V, {len(self.layout)} outputs"
+
+    def _table(self) -> pd.DataFrame:
+        return self.ranking.map("{:.0%}".format).to_frame()
 
 
 def _shares(terms: Array) -> Array:

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import frozen
 
@@ -192,6 +193,14 @@ class Experiment:
     def sd(self) -> xr.Dataset:
         """The square root of V."""
         return self.layout.dataset(np.sqrt(self.summary.variance), "point")
+
+    def to_dataset(self) -> xr.Dataset:
+        """``bias``, ``variance`` and ``sd`` along ``measure``, with x as ``input_value``."""
+        names = ["bias", "variance", "sd"]
+        parts: list[xr.Dataset] = [getattr(self, name) for name in names]
+        return xr.concat(parts, pd.Index(names, name="measure")).assign_coords(
+            input_value=self.inputs.to_dataarray("input").T, failures=self.failures
+        )
 
     @property
     def failures(self) -> xr.DataArray:

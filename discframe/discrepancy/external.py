@@ -33,7 +33,7 @@ class _Placed(NamedTuple):
     scaling: Scaling | None
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ExternalDiscrepancy(Discrepancy):
     """Reality is g + eps for g = M f, as in (4.1), where eps has the correlation R.
 

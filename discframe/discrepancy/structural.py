@@ -9,7 +9,7 @@ from discframe.core.predictor import Predictor
 from discframe.discrepancy.internal import InternalDiscrepancy
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class StructuralDiscrepancy(Composite):
     """Reality is M (f + mu_I + sigma_I eps) + eps_E: the internal part, and then the external.
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide, group_rows
 from discframe.core.correlation import LowRankCorrelation
+from discframe.core.display import Described
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, one_of, positive, unknown
 from discframe.core.surface import Surface, Training
@@ -28,8 +29,8 @@ MOST_RUNS = 10_000
 _DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
 
 
-@frozen(eq=False)
-class EmulatorPrior:
+@frozen(eq=False, repr=False)
+class EmulatorPrior(Described):
     """Your own beliefs about an output, for an emulator that estimates nothing.
 
     Each input is scaled so that its range is [-1, 1].
@@ -90,7 +91,7 @@ class EmulatorPrior:
         )
 
 
-@frozen
+@frozen(repr=False)
 class BayesLinearEmulator(Emulator):
     """f(x) = sum a_j g_j(x) + u(x): a regression, and a residual correlated between nearby x.
 

@@ -37,7 +37,7 @@ def _numbers(_: object, attribute: Any, given: object) -> None:
             raise InputError(f"{attribute.name} must be a number or a dict of them, not {each!r}.")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class BoundedEmulator(Layer):
     """Keeps outputs within bounds: y = h(z), where z is emulated and h never leaves them.
 

@@ -6,6 +6,7 @@ import numpy as np
 from attrs import field, frozen
 
 from discframe.core.arrays import Array
+from discframe.core.display import Described
 from discframe.core.errors import InputError
 
 # The polynomials in -s that multiply exp(-s) in a Matérn correlation and in its slope.
@@ -16,7 +17,7 @@ _MATERN = {
 }
 
 
-class CorrelationFunction(ABC):
+class CorrelationFunction(Described, ABC):
     """Corr(u(x), u(x')) as a function of r² = sum ((x_i - x'_i) / length_i)²."""
 
     @abstractmethod

@@ -3,11 +3,13 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import frozen
 from scipy import special
 
 from discframe.core.arrays import Array, Index, divide, group_rows, split_rows
+from discframe.core.display import Tabulated
 from discframe.core.emulator import FittedEmulator
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
@@ -21,7 +23,7 @@ _BEYOND_REPAIR = 1e4  # a variance this many times too small says nothing at all
 
 
 @frozen(eq=False, repr=False)
-class Diagnostics:
+class Diagnostics(Tabulated):
     """How an emulator's predictions compare with runs that it did not see.
 
     Attributes:
@@ -36,11 +38,17 @@ class Diagnostics:
     predicted: Moments
     mahalanobis: Array
 
-    def __repr__(self) -> str:
+    def _heading(self) -> str:
         text = f"Diagnostics on {len(self.runs)} runs: {self.within(2):.0%} within two sd"
         if self._replicated:
             text += f", and {self.within(2, means=True):.0%} of the means of replicates"
-        return f"<{text}>"
+        return text
+
+    def _table(self) -> pd.DataFrame:
+        return self.to_dataset().to_dataframe()
+
+    def __repr__(self) -> str:
+        return f"<{self._heading()}>"
 
     def within(self, sds: float, *, means: bool = False) -> float:
         """The share of all errors that are within so many predicted sds.
@@ -124,10 +132,7 @@ class Diagnostics:
             means = self._standardised_means
             judged = _judged(means, column_means(means**2))
             table |= {f"means_{name}": column for name, column in judged.items()}
-        return xr.Dataset(
-            {name: ("output", column) for name, column in table.items()},
-            {"output": self.layout.labels},
-        )
+        return self.layout.table(**table)
 
     @property
     def inflation(self) -> Array:

@@ -36,7 +36,7 @@ _LEAST_TO_CHOOSE = 10
 _PREFERENCE = 1.3  # by how much held-out errors must differ to overrule that
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class MultiFidelityEmulator(Layer):
     """f(x) = rho f_coarse(x) + delta(x), for a costly simulator that has a cheap, coarse version.
 

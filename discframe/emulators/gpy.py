@@ -32,7 +32,7 @@ _FOLD_STEPS = 15
 _SCATTER_ROUNDS = 3
 
 
-@frozen
+@frozen(repr=False)
 class GPyEmulator(Emulator):
     """A Gaussian process from GPy, for standardised outputs on the unit cube of the inputs.
 

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Mask
+from discframe.core.display import Described
 from discframe.core.errors import InputError
 from discframe.core.runs import Runs
 from discframe.core.surface import Surface, Training
@@ -26,7 +27,7 @@ Function = Callable[[Mapping[str, Array]], ArrayLike]
 _ROUNDING = 1e-9
 
 
-class KnownFunction(ABC):
+class KnownFunction(Described, ABC):
     """A function of the inputs that a study's folder can hold, as its class's name and fields."""
 
     @abstractmethod
@@ -40,7 +41,7 @@ def _functions(_: object, attribute: Any, given: Any) -> None:
             raise InputError(f"{attribute.name} must be a function of the inputs, not {each!r}.")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class KnownFormEmulator(Layer):
     """f(x) = mean(x) + scale(x) r(x), where only r is emulated.
 

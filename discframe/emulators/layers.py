@@ -20,7 +20,7 @@ from discframe.emulators.bayes_linear import BayesLinearEmulator
 T = TypeVar("T")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Layer(Emulator):
     """An emulator that adds what is known about a simulator to another ``emulator``."""
 

@@ -3,19 +3,24 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import frozen
 from scipy import stats
 
 from discframe.core.arrays import Array, divide
-from discframe.core.errors import InputError
+from discframe.core.display import Tabulated
+from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout, Outputs
 from discframe.core.predictor import Predictor
 from discframe.core.simulator import Simulator
+from discframe.core.summary import column_means
+
+_MEASURES = ["first_order", "total"]
 
 
-@frozen(eq=False)
-class Sensitivity:
+@frozen(eq=False, repr=False)
+class Sensitivity(Tabulated):
     """Shares of each output's variance, along ``input``.
 
     Attributes:
@@ -25,6 +30,19 @@ class Sensitivity:
 
     first_order: xr.Dataset
     total: xr.Dataset
+
+    def to_dataset(self) -> xr.Dataset:
+        """Both of those, along ``measure``."""
+        return xr.concat([self.first_order, self.total], pd.Index(_MEASURES, name="measure"))
+
+    def _heading(self) -> str:
+        return f"Sensitivity: mean share of the variance of {listing(self.total)}"
+
+    def _table(self) -> pd.DataFrame:
+        layout = Layout.of(self.total.isel(input=0, drop=True))
+        means = [column_means(layout.flatten(getattr(self, each), "input").T) for each in _MEASURES]
+        table = pd.DataFrame(np.transpose(means), self.total.indexes["input"], _MEASURES)
+        return table.sort_values("total", ascending=False).round(3)
 
 
 def sensitivity(

@@ -13,7 +13,7 @@ from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
 _LARGEST_LIFT = np.log(2) / 2  # doubt about the log sd may double the expected variance, no more
 
 
-@frozen
+@frozen(repr=False)
 class StochasticEmulator(Emulator):
     """Emulates a simulator's log sd from its replicates, and then its mean.
 

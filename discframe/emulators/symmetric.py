@@ -22,7 +22,7 @@ _CONTRADICTION = 3.0  # how many times worse a symmetry must make the held-out e
 _NEGLIGIBLE = 0.02  # of the output's sd
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class SymmetricEmulator(Layer):
     """f(g x) = f(x) for every g in a group, so that each run informs all its images.
 

@@ -14,7 +14,10 @@ from discframe.plot.factors import evidence
 from discframe.plot.fields import field
 from discframe.plot.filters import filtering
 from discframe.plot.generations import generations
+from discframe.plot.importance import reduction, sensitivity
+from discframe.plot.likelihood import log_likelihood
 from discframe.plot.matrix import correlation
+from discframe.plot.observed import conflict, observations
 from discframe.plot.posteriors import posterior
 from discframe.plot.removed import space_removed
 from discframe.plot.runs import outputs
@@ -30,6 +33,7 @@ __all__ = [
     "adjustment",
     "attribution",
     "choices",
+    "conflict",
     "consistency",
     "correlation",
     "detached",
@@ -43,10 +47,14 @@ __all__ = [
     "generations",
     "implausibility",
     "inputs",
+    "log_likelihood",
+    "observations",
     "outputs",
     "paths",
     "posterior",
+    "reduction",
     "scaling",
+    "sensitivity",
     "slices",
     "space_removed",
     "validation",

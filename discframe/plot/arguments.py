@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from discframe.analysis.abc.particles import Generations
 from discframe.analysis.choice import Choices
+from discframe.analysis.informed import InformedSubspace
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import Consistency
 from discframe.core.errors import InputError, require_count
@@ -23,6 +24,7 @@ _RESULTS: dict[type, tuple[str, str]] = {
     Consistency: ("consistency", "a Calibration, or a Forecast that is weighted by fit"),
     Filtering: ("filtering", "a ParticleFilter"),
     Generations: ("generations", "an ABC"),
+    InformedSubspace: ("reduction", "a Reduction"),
     Paths: ("paths", "a ParticleSmoother"),
     Response: ("scaling", "a DiscrepancyScaling"),
 }
@@ -72,6 +74,11 @@ def result_of(study: Study, kind: type[Kind]) -> Kind:
             raise InputError(f"This study has no results[{name!r}]: run {analysis}.")
         raise lacks(study, f"results[{name!r}]", analysis)
     return found
+
+
+def result_in(source: Study | Kind, kind: type[Kind]) -> Kind:
+    """A result that is given itself, or else as the study that has it."""
+    return source if isinstance(source, kind) else result_of(require_study(source), kind)
 
 
 def waves_of(study: Study) -> tuple[Wave, ...]:

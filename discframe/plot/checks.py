@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from discframe.analysis.validation import validate
+from discframe.analysis.validation import Validation, validate
 from discframe.core.arrays import Array, Mask
 from discframe.core.errors import InputError
 from discframe.core.layout import Outputs
@@ -41,7 +41,7 @@ _LOST: dict[str, Any] = {"marker": "o", "color": INK, "ms": 8, "mfc": "none", "m
 
 
 def validation(
-    source: Study | Diagnostics,
+    source: Study | Diagnostics | Validation,
     outputs: Outputs = None,
     *,
     runs: Runs | None = None,
@@ -53,18 +53,19 @@ def validation(
     that the wave would rule out. Runs that earlier waves rule out matter less, and are grey.
 
     Args:
-        source: A study with an emulated wave, or the result of ``diagnose``.
+        source: A study with an emulated wave, or the result of ``diagnose`` or ``validate``.
         outputs: Which outputs to show; by default, the twelve with the worst errors.
         runs: Runs that the study's emulators did not see. By default each of their own runs is
             predicted without it.
         wave: Which of the study's waves, counting from 1; by default, the last.
     """
     sheet = Sheet()
-    if isinstance(source, Diagnostics):
+    if isinstance(source, Diagnostics | Validation):
         if runs is not None or wave is not None:
             raise InputError("runs and wave apply to a Study: Diagnostics have their own runs.")
-        found, observations, lost = source, None, np.zeros(len(source.runs), bool)
-        acts = ~lost
+        found = source if isinstance(source, Diagnostics) else source.diagnostics
+        observations, acts = None, np.ones(len(found.runs), bool)
+        lost = ~acts if isinstance(source, Diagnostics) else source.acceptable & source.ruled_out
     else:
         judge = wave_of(source, wave)
         if runs is not None and (not isinstance(runs, Runs) or runs.failed.all()):

@@ -12,7 +12,7 @@ from discframe.analysis.choice import Choices
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL
 from discframe.core.errors import InputError
-from discframe.plot.arguments import labelled, result_of
+from discframe.plot.arguments import labelled, result_in
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import BLUE, DISTINCT, GREY, INK, PROBABILITY, REACH, STAR, plain
 from discframe.study.record import Study
@@ -23,15 +23,15 @@ _MEASURES = {"loss": "expected loss", "risk": "risk of crossing a threshold"}
 _RESPONSES = {"volume": "share of the space not ruled out", "relative_sd": "forecast's sd"}
 
 
-def choices(found: Study | Choices | Mapping[str, Choices]) -> Figure:
+def choices(source: Study | Choices | Mapping[str, Choices]) -> Figure:
     """Plot the expected loss and the risk of each option.
 
     Args:
-        found: A study that has compared options; or its choices; or several by label, such as
+        source: A study that has compared options; or its choices; or several by label, such as
             with and without discrepancy, which must have the same options.
     """
-    source = result_of(found, Choices) if isinstance(found, Study) else found
-    named, sheet = labelled(source, Choices, ""), Sheet()
+    found = result_in(source, Choices) if isinstance(source, Study) else source
+    named, sheet = labelled(found, Choices, ""), Sheet()
     options = next(iter(named.values())).options
     if not all(each.options.equals(options) for each in named.values()):
         raise InputError("Choices that are plotted together must have the same options.")
@@ -84,29 +84,27 @@ def _name(options: xr.Dataset, row: int) -> str:
     return ", ".join(f"{name} = {values[row].item():g}" for name, values in options.items())
 
 
-def scaling(found: Study | Response) -> Figure:
+def scaling(source: Study | Response) -> Figure:
     """Plot the region's volume and the forecast's sd, as each source's sd is scaled in turn.
 
     The forecast's sd is relative to that with no scaling, and averaged over its outputs.
 
     Args:
-        found: A study whose discrepancy has been scaled, or its response.
+        source: A study whose discrepancy has been scaled, or its response.
     """
-    response = found if isinstance(found, Response) else result_of(found, Response)
+    response = result_in(source, Response)
     table, sheet, x = response.to_dataset(), Sheet(), response.factors
     grid, doubted = sheet.figure.add_gridspec(1, 2), table["p_value"].values < LEVEL
     for column, (measure, label) in enumerate(_RESPONSES.items()):
         axes = sheet.axes(grid[column])
         axes.axvline(1, color=GREY, linewidth=0.8, zorder=0)
         looks = cycle(product(("solid", "dashed", "dotted"), (*DISTINCT, BLUE)))
-        for row, (source, (dashes, colour)) in enumerate(
-            zip(response.sources, looks, strict=False)
-        ):
+        for row, (name, (dashes, colour)) in enumerate(zip(response.sources, looks, strict=False)):
             y = table[measure].values[row]
             error = REACH * table["volume_se"].values[row] if measure == "volume" else None
             axes.errorbar(x, y, error, color=colour, linestyle=dashes, marker="o", markersize=4)
             axes.plot(x[doubted[row]], y[doubted[row]], "x", color=INK, markersize=8, zorder=5)
-            sheet.key(source, color=colour, linestyle=dashes, marker="o", markersize=4)
+            sheet.key(name, color=colour, linestyle=dashes, marker="o", markersize=4)
         axes.set(xlabel="factor on the source's sd", ylabel=label)
         axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")

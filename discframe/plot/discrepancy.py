@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.layout import Layout, Outputs
+from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import TOGETHER, sources
 from discframe.plot import marks
 from discframe.plot.arguments import labelled
@@ -83,16 +84,16 @@ def _lines(
             yield _Line(name, sd, "#777777", dashes, "^")
 
 
-def discrepancy_by_input(study: Study, *, outputs: Outputs = None) -> Figure:
+def discrepancy_by_input(source: Study | Experiment, *, outputs: Outputs = None) -> Figure:
     """Plot the measured sd and bias B of the internal discrepancy at every assessed input.
 
     B is the unperturbed output minus the mean of the perturbed ones.
 
     Args:
-        study: A study with a discrepancy assessment.
+        source: A study with a discrepancy assessment, or one experiment.
         outputs: Which outputs to show; by default, as many as fit.
     """
-    experiment = experiment_in(study)
+    experiment = source if isinstance(source, Experiment) else experiment_in(source)
     summary, cells = experiment.summary, experiment.layout.cells
     measured = {"sd of ": np.sqrt(summary.variance), "bias of ": -summary.mean}
     panels = Panels(experiment.layout.select(outputs), tuple(measured))

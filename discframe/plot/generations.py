@@ -5,19 +5,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from discframe.analysis.abc.particles import Generations
-from discframe.plot.arguments import result_of
+from discframe.plot.arguments import result_in
 from discframe.plot.sheet import WIDTH, Sheet
 from discframe.plot.style import BLUE
 from discframe.study.record import Study
 
 
-def generations(study: Study) -> Figure:
+def generations(source: Study | Generations) -> Figure:
     """Plot ABC's tolerance, acceptance rate, effective draws and runs so far, by generation.
 
     Args:
-        study: A study on which :class:`~discframe.ABC` has run.
+        source: A study on which :class:`~discframe.ABC` has run, or its generations.
     """
-    record, sheet = result_of(study, Generations), Sheet()
+    record, sheet = result_in(source, Generations), Sheet()
     table, uniform = record.table, record.kernel == "uniform"
     shown = {
         "tolerance" if uniform else "minus log of the bound": table["tolerance"],

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from discframe.core.arrays import Array, Index, Mask
+from discframe.core.display import brief
 from discframe.core.errors import InputError
 from discframe.core.observations import Observations
 from discframe.plot.panel import Panel
@@ -142,7 +143,7 @@ def _observations(
 ) -> None:
     cells = panels.cells(observations.layout)
     if (cells < 0).all():
-        raise InputError(f"None of these observations matches an output: {observations!r}.")
+        raise InputError(f"None of these observations matches an output: {brief(observations)}.")
     if (cells < 0).any():
         panels.sheet.note(f"{(cells < 0).sum()} values {label} match no output, and are left out.")
     centre, reach = error_bars(observations)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from discframe.analysis.linearisation import LaplacePosterior
 from discframe.core.arrays import Array, divide
 from discframe.core.errors import InputError
+from discframe.core.posterior import Posterior
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace, Points
 from discframe.plot.arguments import is_state_space, require_study
@@ -24,7 +26,7 @@ _BINS = 24
 
 
 def posterior(
-    study: Study,
+    source: Study | Posterior | LaplacePosterior,
     names: Sequence[str] | None = None,
     *,
     marked: Points | Mapping[str, Points] | None = None,
@@ -33,23 +35,21 @@ def posterior(
     """Plot the posterior in pairs over the region, with each input's marginal on the diagonal.
 
     Args:
-        study: A study that has a posterior.
+        source: A study that has a posterior; or a posterior, which is shown with no region.
         names: Which inputs to show; by default, the six that are narrowest beside their priors.
         marked: Inputs to pick out, such as ``{"rate": 0.3}``, or several such by label.
         zoom: Whether an axis closes in on a posterior that spans little of its range.
     """
-    if (found := require_study(study).posterior) is None:
-        analysis = "SMC2 or PMMH" if is_state_space(study) else "a Calibration"
-        raise InputError(f"This study has no posterior: run {analysis}.")
+    found = _posterior_in(source)
     space, sheet, marks = found.space, Sheet(), marked_layers(found.space, marked)
     drawn = space.array(found.sample(_DOTS))
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     spreads = [Spread(space.from_quantiles(np.tile(levels[:, None], len(space))), GREY)]
     sheet.key("prior", color=GREY)
     layers = [_dots("posterior", space, drawn, BLUE)]
-    if study.region.waves and study.region.volume:
-        spreads.append(Spread(study.region.witnesses, ORANGE))
-        layers.insert(0, _dots("not ruled out", space, study.region.witnesses[:_DOTS], ORANGE))
+    if isinstance(source, Study) and source.region.waves and source.region.volume:
+        spreads.append(Spread(source.region.witnesses, ORANGE))
+        layers.insert(0, _dots("not ruled out", space, source.region.witnesses[:_DOTS], ORANGE))
     spreads.append(Spread(found.input_array, BLUE, found.weight_array))
     # A prior with a long tail is narrow beside its range, though nothing has been learnt.
     after, before = (space.to_unit(each).std(axis=0) for each in (drawn, spreads[0].points))
@@ -69,6 +69,17 @@ def posterior(
     if not found.converged:
         sheet.note("This sample fails its checks of convergence: see posterior.summary.")
     return corner(sheet, space, shown, spreads, layers, marks, _BINS, "probability in each bin")
+
+
+def _posterior_in(source: Study | Posterior | LaplacePosterior) -> Posterior:
+    if isinstance(source, Posterior):
+        return source
+    if isinstance(source, LaplacePosterior):
+        return source.draw(4 * _DOTS)
+    if (found := require_study(source).posterior) is None:
+        analysis = "SMC2 or PMMH" if is_state_space(source) else "a Calibration"
+        raise InputError(f"This study has no posterior: run {analysis}.")
+    return found
 
 
 def _dots(label: str, space: ParameterSpace, points: Array, colour: str) -> Layer:

@@ -4,20 +4,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from discframe.core.consistency import Consistency
-from discframe.plot.arguments import result_of
+from discframe.plot.arguments import result_in
 from discframe.plot.panels import Panels
 from discframe.plot.style import BLUE, GREY, RED
 from discframe.study.record import Study
 
 
-def consistency(check: Study | Consistency) -> Figure:
+def consistency(source: Study | Consistency) -> Figure:
     """Plot each observation's surprise, with the limit past which it is flagged.
 
     Args:
-        check: A study whose calibration or forecast has checked its observations; or a check,
+        source: A study whose calibration or forecast has checked its observations; or a check,
             such as ``study.results["news"]`` or ``study.forecast.check(later)``.
     """
-    found = check if isinstance(check, Consistency) else result_of(check, Consistency)
+    found = result_in(source, Consistency)
     scores, limit = found.score_array, found.limit
     flagged = np.abs(scores) > limit
     surprise = ("surprise of ",)

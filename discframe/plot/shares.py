@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from discframe.core.layout import Layout, Outputs
-from discframe.discrepancy.attribution import attribute
+from discframe.discrepancy.attribution import Attribution, attribute
 from discframe.plot import marks
 from discframe.plot.assessed import experiment_in
 from discframe.plot.panels import Panels
@@ -17,20 +17,19 @@ _COLOURS = (*DISTINCT, BLUE)
 _WIDEST = (-1, 2)  # of shares: where V is near zero, their errors would flatten all the rest
 
 
-def attribution(study: Study, *, outputs: Outputs = None) -> Figure:
+def attribution(source: Study | Attribution, *, outputs: Outputs = None) -> Figure:
     """Plot each source's share of the variance V, and its part of the bias B, at the test point.
 
     B is in the outputs' units, since a share of a bias that crosses zero means little. The
     interaction is what the sources do together, beyond the sum of what each does alone.
 
     Args:
-        study: A study with a discrepancy assessment.
+        source: A study with a discrepancy assessment, or the result of ``attribute``.
         outputs: Which outputs to show; by default, as many as fit.
     """
-    panels = Panels(
-        experiment_in(study).layout.select(outputs), (_SHARE, _BIAS), unitless=(_SHARE,)
-    )
-    found = attribute(study, outputs)
+    layout = (source if isinstance(source, Attribution) else experiment_in(source)).layout
+    panels = Panels(layout.select(outputs), (_SHARE, _BIAS), unitless=(_SHARE,))
+    found = source if isinstance(source, Attribution) else attribute(source, outputs)
     merit = np.asarray(found.ranking[list(found.sources[:-1])].fillna(0), float)
     largest = panels.sheet.best(merit, len(_COLOURS), "sources: the largest")
     colours = dict(zip(largest.tolist(), _COLOURS, strict=False)) | {len(merit): INK}
@@ -39,11 +38,11 @@ def attribution(study: Study, *, outputs: Outputs = None) -> Figure:
         values, errors = (box.flatten(data.sel(estimate=at), "source") for at in ("value", "se"))
         cells = panels.cells(box)
         for panel in panels.of(quantity):
-            for place, (source, colour) in enumerate(colours.items()):
-                ends = values[source] + REACH * errors[source] * np.array([[-1], [1]])
+            for place, (row, colour) in enumerate(colours.items()):
+                ends = values[row] + REACH * errors[row] * np.array([[-1], [1]])
                 slot = place, len(colours)
-                marks.band(panel, cells, values[source], ends, colour, slot=slot)
-                panels.sheet.key(found.sources[source], color=colour, linewidth=2)
+                marks.band(panel, cells, values[row], ends, colour, slot=slot)
+                panels.sheet.key(found.sources[row], color=colour, linewidth=2)
             if panel.axes.lines:
                 panel.axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     for panel in panels.of(_SHARE):

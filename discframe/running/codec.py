@@ -6,8 +6,9 @@ own classes, and subclasses of them that the program has already imported.
 """
 
 import datetime
+import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from importlib import import_module
 from typing import Any, NoReturn
@@ -49,7 +50,15 @@ def encode(value: Any) -> tuple[Any, bytes]:
 
 def decode(tree: Any, data: bytes, simulator: Simulator | None = None) -> Any:
     """The inverse of :func:`encode`, with ``simulator`` wherever there was one."""
-    return _Decoder(data, simulator).decode(tree)
+    return _Decoder(data, simulator, _imported).decode(tree)
+
+
+def stored_copy(value: Any, simulator: Simulator | None = None) -> Any:
+    """What a folder would give back of ``value``, in a program that defines the same classes."""
+    encoder = _Encoder()
+    tree = json.loads(json.dumps(encoder.encode(value)))
+    classes = {name: kind for name, kind in encoder.classes.items() if "<locals>" not in name}
+    return _Decoder(b"".join(encoder.blocks), simulator, classes.get).decode(tree)
 
 
 def _is_ours(kind: type) -> bool:
@@ -59,6 +68,7 @@ def _is_ours(kind: type) -> bool:
 class _Encoder:
     def __init__(self) -> None:
         self.blocks: list[bytes] = []
+        self.classes: dict[str, type] = {}
         self._size = 0
         self._numbers: dict[int, tuple[int, Any]] = {}
 
@@ -105,10 +115,8 @@ class _Encoder:
             case Simulator() | Unavailable(what="the simulator"):
                 return {"simulator": None}
             case _ if _is_ours(kind):
-                return {
-                    "class": f"{kind.__module__}:{kind.__qualname__}",
-                    "state": self.encode(_state(value)),
-                }
+                self.classes[name := f"{kind.__module__}:{kind.__qualname__}"] = kind
+                return {"class": name, "state": self.encode(_state(value))}
             case Mapping():
                 return {"keys": self._each(value), "values": self._each(value.values())}
             case list() | tuple():
@@ -130,7 +138,10 @@ def _state(value: Any) -> Any:
 
 
 class _Decoder:
-    def __init__(self, data: bytes, simulator: Simulator | None) -> None:
+    def __init__(
+        self, data: bytes, simulator: Simulator | None, find: Callable[[str], object]
+    ) -> None:
+        self._find = find
         self._data, self._simulator = data, simulator or Unavailable("the simulator")
         self._made: dict[int, Any] = {}
 
@@ -171,7 +182,7 @@ class _Decoder:
             case {"simulator": _}:
                 return self._simulator
             case {"class": name, "state": state}:
-                return _restore(name, self.decode(state))
+                return _restore(name, self._find(name), self.decode(state))
             case {"keys": keys, "values": values}:
                 return dict(zip(self._each(keys), self._each(values), strict=True))
             case {"tuple": items}:
@@ -191,21 +202,24 @@ class _Decoder:
         return Unavailable(node["unavailable"])
 
 
-def _restore(name: str, state: Any) -> Any:
+def _imported(name: str) -> object:
     module, _, path = name.partition(":")
     found = (
         import_module(module)
         if module.startswith("discframe.") and "__" not in module
         else sys.modules.get(module)
     )
-    kind = reduce(lambda owner, part: getattr(owner, part, None), path.split("."), found)
+    return reduce(lambda owner, part: getattr(owner, part, None), path.split("."), found)
+
+
+def _restore(name: str, kind: object, state: Any) -> Any:
     if not isinstance(kind, type) or not _is_ours(kind):
-        return Unavailable(f"the class {path}")
+        return Unavailable(f"the class {name.partition(':')[2]}")
     if hasattr(kind, "from_stored"):
         return kind.from_stored(state)
     if issubclass(kind, tuple):
         return kind(*state)
-    made = object.__new__(kind)
+    made: Any = object.__new__(kind)
     for field, value in state.items():
         object.__setattr__(made, field, value)
     return made

@@ -21,11 +21,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from discframe.core.display import Described
 from discframe.core.simulator import Simulator
 from discframe.running.bytecode import all_instructions, instructions, tallies
 
 # A new version of these must not make a month of runs stale.
 _STEADY = {"discframe", "discframe_adapters", "numpy", "pandas", "scipy", "xarray"}
+_SUMMARIES: tuple[object, ...] = (Described.__repr__, Simulator.__repr__)
 _OPAQUE = (logging.Logger, io.IOBase, random.Random, np.random.RandomState)
 _NO_BEARING = {"space", "fast", "layout"}
 
@@ -255,9 +257,9 @@ def _instance(value: Any) -> list[Any]:
         state |= getattr(value, "__dict__", {})
     if not state:
         # Such as a date, a slice or a compiled function: its text, unless that is an address.
-        return [
-            kind,
-            None if " at 0x" in (text := repr(value)) or isinstance(value, Iterator) else text,
-        ]
+        text = repr(value)
+        # A summary for display may be reworded, which must not make runs stale.
+        idle = isinstance(value, Iterator) or kind.__repr__ in _SUMMARIES
+        return [kind, None if idle or " at 0x" in text else text]
     cached = {name for name in state if isinstance(getattr(kind, name, None), cached_property)}
     return [kind, _without(state, cached | _idle(kind))]

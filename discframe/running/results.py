@@ -54,9 +54,8 @@ def _export(name: str, state: dict[str, Any]) -> xr.DataTree | None:
         return None if posterior is None else _for_arviz(posterior)
     if not region.waves:
         return None
-    points = region.space.dataset(region.witnesses if region.volume else region.witnesses[:0])
-    sizes = {"volume": region.volume, "volume_se": region.volume_se}
-    return xr.DataTree(Names().portable(points).assign_attrs(sizes))
+    points = region.to_dataset()
+    return xr.DataTree(Names().portable(points).assign_attrs(points.attrs))
 
 
 def _for_arviz(posterior: Posterior) -> xr.DataTree:

@@ -2,21 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from textwrap import indent
 
 from attrs import field, frozen
 
+from discframe.core.display import Described
 from discframe.core.errors import InputError
 from discframe.study.record import Study
 
 
-class Analysis(ABC):
+class Analysis(Described, ABC):
     """Takes a study one step on. A subclass writes :meth:`apply`, and may write :meth:`check`."""
 
     @abstractmethod
     def apply(self, study: Study) -> Study:
         """The next study. ``study.layout`` is known, and :meth:`check` has passed."""
 
-    def check(self, study: Study) -> None:  # noqa: B027 - optional on purpose
+    def check(self, study: Study) -> None:
         """Raise InputError for what would fail later.
 
         This is called before any run, when ``study.layout`` may be None, and again once the
@@ -57,7 +59,7 @@ def _steps(steps: Iterable[Analysis]) -> tuple[Analysis, ...]:
     return steps
 
 
-@frozen
+@frozen(repr=False)
 class Pipeline(Analysis):
     """Analyses in order. Every step is checked before the first one makes its runs.
 
@@ -66,6 +68,10 @@ class Pipeline(Analysis):
     """
 
     steps: tuple[Analysis, ...] = field(converter=_steps)
+
+    def __repr__(self) -> str:
+        steps = "".join(indent(f"{step!r},\n", "    ") for step in self.steps)
+        return f"Pipeline([\n{steps}])"
 
     def check(self, study: Study) -> None:
         """Check every step."""

@@ -8,17 +8,20 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from attrs import Factory, evolve, field, frozen
 
 from discframe.core.arrays import group_rows
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
+from discframe.core.display import as_html, brief
 from discframe.core.errors import (
     InputError,
     SimulatorError,
     StoreError,
     count,
     instance,
+    listing,
 )
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
@@ -188,11 +191,18 @@ class Study:
         """Write the study to its folder, as an analysis does when it ends."""
         self.runner.save({name: getattr(self, name) for name in _STORED}, finished=finished)
 
+    def _heading(self) -> str:
+        perturbed, waves = sum(map(len, self.experiments.values())), len(self.region.waves)
+        return f"Study: {len(self.runs)} runs, {perturbed} in experiments, {waves} waves"
+
     def __repr__(self) -> str:
-        perturbed = sum(map(len, self.experiments.values()))
-        waves = len(self.region.waves)
-        head = f"<Study: {len(self.runs)} runs, {perturbed} in experiments, {waves} waves>"
-        return "\n".join([head, *(f"  {finding}" for finding in self.findings)])
+        return "\n".join([f"<{self._heading()}>", *(f"  {finding}" for finding in self.findings)])
+
+    def _repr_html_(self) -> str:
+        names = ("simulator", "observations", "runs", "region", "forecast", "posterior")
+        held = {name: brief(each) for name in names if (each := getattr(self, name)) is not None}
+        held["results"] = listing(self.results, 20)
+        return as_html(self._heading(), pd.DataFrame({"": held}), self.findings)
 
     @property
     def layout(self) -> Layout | None:

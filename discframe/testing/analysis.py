@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 
 from discframe.core.errors import listing
+from discframe.running.codec import Unavailable
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
 from discframe.testing.comparing import same
 from discframe.testing.probe import Probe
 from discframe.testing.problems import Problems, checking
+from discframe.testing.storing import check_stored
 
 
-def check_analysis(analysis: Analysis, study: Study) -> None:
+def check_analysis(analysis: Analysis, study: Study, *, stored: bool = True) -> None:
     """Check an analysis by running it twice.
 
     Args:
         analysis: What to check.
         study: A small study to start from, with a cheap simulator. Its folder is not touched.
+        stored: Whether its results must also survive a study's folder.
 
     Raises:
         ConformanceError: With every problem found.
@@ -51,6 +54,18 @@ def check_analysis(analysis: Analysis, study: Study) -> None:
             f"Run twice on one study, it gave different {listing(changed)}, so a study could not "
             "resume. Seed every random step from study.seed, and keep no state between calls.",
         )
+        if stored:
+            new = {
+                k: each for k, each in result.results.items() if each is not start.results.get(k)
+            }
+            check_stored(problems, new, lambda copy: _intact(new, copy), probe)
+
+
+def _intact(results: dict[str, Any], copy: dict[str, Any]) -> bool:
+    for each in copy.values():
+        if isinstance(each, Unavailable):
+            each()  # which says what was lost
+    return same(results, copy)
 
 
 def _contents(study: Study) -> dict[str, Any]:

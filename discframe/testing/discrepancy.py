@@ -16,6 +16,7 @@ from discframe.core.simulator import Simulator
 from discframe.emulators.bayes_linear import BayesLinearEmulator
 from discframe.testing.comparing import check_covariance, close, same
 from discframe.testing.problems import Problems, checking
+from discframe.testing.storing import check_stored
 
 _POINTS = 3
 _MOST_OUTPUTS = 200
@@ -23,18 +24,22 @@ _DRAWS = 4000
 _MOST_DRAWN = 20
 
 
-def check_discrepancy(discrepancy: Discrepancy, runs: Runs | Simulator) -> None:
+def check_discrepancy(
+    discrepancy: Discrepancy, runs: Runs | Simulator, *, stored: bool = True
+) -> None:
     """Check a discrepancy's answers, for predictions like those of some runs.
 
     Args:
         discrepancy: What to check. One that learns from runs is bound to an emulator of these.
         runs: Runs with the inputs and outputs that it is meant for; or a simulator, which is
             run three times, or ten times an input for a discrepancy that learns.
+        stored: Whether it must also survive a study's folder.
 
     Raises:
         ConformanceError: With every problem found.
     """
     learner = isinstance(discrepancy, Discrepancy) and learns(discrepancy)
+    simulator = runs if isinstance(runs, Simulator) else None
     if isinstance(runs, Simulator):
         runs = runs.run(
             latin_hypercube(runs.space, 10 * len(runs.space) if learner else _POINTS, 1)
@@ -52,6 +57,17 @@ def check_discrepancy(discrepancy: Discrepancy, runs: Runs | Simulator) -> None:
             "Its needs must begin with the outputs asked about, in their order.",
         ):
             _check(problems, _Question(discrepancy, few, outputs))
+
+        def answer(of: Discrepancy) -> Array:
+            return _parts(_Question(of, few, outputs).answer())
+
+        if stored:
+            check_stored(
+                problems,
+                discrepancy,
+                lambda copy: close(answer(copy), answer(discrepancy)),
+                simulator,
+            )
 
 
 @frozen(eq=False)

@@ -4,20 +4,21 @@ import numpy as np
 
 from discframe.core.arrays import Array
 from discframe.core.designs import latin_hypercube
-from discframe.core.emulator import Emulator
+from discframe.core.emulator import Emulator, FittedEmulator
 from discframe.core.runs import Runs
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
 from discframe.core.surface import Surface
 from discframe.testing.comparing import check_covariance, close
 from discframe.testing.problems import Problems, checking
+from discframe.testing.storing import check_stored
 
 _POINTS = 31
 _FEW = 4
 _ROUNDING = 1e-6
 
 
-def check_emulator(emulator: Emulator, runs: Runs | None = None) -> None:
+def check_emulator(emulator: Emulator, runs: Runs | None = None, *, stored: bool = True) -> None:
     """Check what an emulator predicts once it is fitted. It is fitted twice.
 
     This checks form, not accuracy, which ``diagnose`` measures.
@@ -25,6 +26,7 @@ def check_emulator(emulator: Emulator, runs: Runs | None = None) -> None:
     Args:
         emulator: What to check.
         runs: What to fit it to; by default, 24 runs of a smooth function of two inputs.
+        stored: Whether it must also survive a study's folder.
 
     Raises:
         ConformanceError: With every problem found.
@@ -39,6 +41,17 @@ def check_emulator(emulator: Emulator, runs: Runs | None = None) -> None:
         for surface, twin, values in zip(fitted.surfaces(), again.surfaces(), columns, strict=True):
             if problems.require(isinstance(surface, Surface), "fit_output must return a Surface."):
                 _check_surface(problems, surface, twin, points, values[np.isfinite(values)])
+        if stored:
+            inputs = runs.space.from_unit(points)
+            check_stored(problems, fitted, lambda copy: _agree(fitted, copy, inputs))
+
+
+def _agree(fitted: FittedEmulator, copy: FittedEmulator, inputs: Array) -> bool:
+    first, second = (each.predict_array(inputs, fitted.layout) for each in (fitted, copy))
+    step = _ROUNDING * np.fmax.reduce(np.abs(fitted.runs.output_array))
+    return close(first.means, second.means, step) and close(
+        first.variances, second.variances, step**2
+    )
 
 
 def _example() -> Runs:

@@ -5,7 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from discframe import FieldParameter, InputError, ParameterSpace, latin_hypercube, sobol
+from discframe import (
+    FieldParameter,
+    InputError,
+    ParameterSpace,
+    Runs,
+    Study,
+    latin_hypercube,
+    sobol,
+)
 
 AXIS = np.linspace(0, 1, 9)
 SQUARE = {"x": AXIS, "y": AXIS}
@@ -144,3 +152,22 @@ def test_designs_follow_the_prior_while_emulators_see_the_coefficients(design):
 def test_bad_input_is_named(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_runs_of_another_field_of_the_same_rank_are_refused():
+    def runs_of(sd):
+        space = ParameterSpace({"k": rough(coords=SQUARE, sd=sd, rank=2)})
+        return Runs.from_data(space, {"k_1": [0.0, sd], "k_2": [1.0, 0.5], "y": [1.0, 2.0]})
+
+    runs, twin, other = runs_of(2.0), runs_of(2.0), runs_of(3.0)
+    for mix in (
+        lambda: runs.within(other.space),
+        lambda: Runs.join([runs, other]),
+        lambda: Study(space=other.space, runs=runs),
+        lambda: Study(runs=other).including(runs),
+    ):
+        with pytest.raises(InputError, match="another FieldParameter for k"):
+            mix()
+    # A folder's runs have plain ranges, and are told apart by the simulator's fingerprint.
+    plain = runs.within(ParameterSpace(dict.fromkeys(runs.space, (-4, 4))))
+    assert len(Runs.join([runs, twin, plain.within(runs.space)])) == 6

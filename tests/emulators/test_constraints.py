@@ -68,7 +68,8 @@ KNOWN = KnownFormEmulator(lambda x: x["a"] ** 2, lambda x: 2 + x["b"] ** 2, emul
     ],
 )
 def test_conforms(emulator):
-    check_emulator(emulator, runs_of(square, 14))
+    holds_code = "<lambda>" in repr(emulator)
+    check_emulator(emulator, runs_of(square, 14), stored=not holds_code)
 
 
 def test_generators_close_to_the_known_groups():

@@ -11,13 +11,14 @@ from matplotlib import pyplot
 from discframe import ABC, InputError, Study, plot
 from discframe.examples import toy
 
-PLOTS = [name for name in plot.__all__ if name not in ("detached", "evidence", "field")]
+PLOTS = sorted(set(plot.__all__) - {"detached", "evidence", "field", "sensitivity"})
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
 LATER = ["choices", "generations", "posterior", "scaling"]  # see test_conclusions
+OTHERS = ["conflict", "log_likelihood", "reduction"]  # see test_every_result
 FILTERED = ["filtering", "paths"]  # see test_state_space_plots
 
 
-@pytest.mark.parametrize("name", sorted(set(PLOTS) - {*MATCHING, *LATER, *FILTERED}))
+@pytest.mark.parametrize("name", sorted(set(PLOTS) - {*MATCHING, *LATER, *OTHERS, *FILTERED}))
 @pytest.mark.parametrize("study", ["single", "scalars", "awkward"])
 def test_no_text_is_covered_or_cut_off(request, printable, study, name):
     printable(getattr(plot, name)(request.getfixturevalue(study)))
@@ -35,7 +36,8 @@ def test_nor_in_that_of_the_generations(printable):
 
 @pytest.mark.parametrize("name", PLOTS)
 def test_a_bare_study_is_refused_and_leaves_no_figure(decay, name):
-    with pytest.raises(InputError, match=r"no (runs|waves|experiments|forecast|posterior|results)"):
+    lacking = "no (runs|waves|experiments|forecast|observations|posterior|results)"
+    with pytest.raises(InputError, match=lacking):
         getattr(plot, name)(Study(decay.simulator))
     with pytest.raises(InputError, match="list"):
         getattr(plot, name)([1, 2])

@@ -152,7 +152,7 @@ def test_what_makes_no_sense_is_refused(studies, rivals):
         with pytest.raises(InputError, match=message):
             draw()
     own = {"detached", "evidence", "field", "filtering", "forecast", "forecast_pairs", "paths"}
-    for name in set(plot.__all__) - own - {"posterior"}:
+    for name in set(plot.__all__) - own - {"observations", "posterior", "sensitivity"}:
         with pytest.raises(InputError, match="The plots of a state-space model are"):
             getattr(plot, name)(study)
     assert not pyplot.get_fignums()

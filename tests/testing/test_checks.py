@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -229,6 +230,61 @@ def meddling(study):
 def test_a_broken_analysis(apply, advice):
     study = df.Study(simulator()).simulate(df.latin_hypercube(SPACE, 3))
     only(advice, testing.check_analysis, subclass(df.Analysis, "apply", apply), study)
+
+
+class Widening(df.Discrepancy):
+    def __init__(self, sd):
+        self.sd = sd
+
+    def reality(self, inputs, prediction):
+        return prediction.plus(sd=self.sd() if callable(self.sd) else self.sd)
+
+
+class Forgetful(Widening):
+    def to_stored(self):
+        return None
+
+    @classmethod
+    def from_stored(cls, _):
+        return cls(1.0)
+
+
+class Nested(df.Emulator):
+    def fit_output(self, training):
+        class Flat(df.Surface):
+            predict, covariance = staticmethod(flat), staticmethod(kernel)
+
+        return Flat()
+
+
+class Tabulating(df.Analysis):
+    def apply(self, study):
+        return study.noting("Done.", table=study.runs.inputs.to_dataframe())
+
+
+@pytest.mark.parametrize(
+    ("check", "subject", "others", "advice"),
+    [
+        (testing.check_discrepancy, Widening(lambda: 2.0), [simulator()], "needs <lambda>"),
+        (testing.check_discrepancy, Forgetful(2.0), [simulator()], "not the same after"),
+        (testing.check_emulator, Nested(), [], "fit_output.<locals>.Flat"),
+        (testing.check_analysis, Tabulating(), [df.Study(simulator())], "needs a DataFrame"),
+    ],
+)
+def test_what_would_not_survive_a_folder(check, subject, others, advice):
+    only(advice, check, subject, *others)
+    check(subject, *others, stored=False)
+
+
+@pytest.mark.parametrize(("sd", "passes"), [(2.0, True), (lambda: 2.0, False)])
+def test_the_check_of_storing_agrees_with_a_real_folder(tmp_path, sd, passes):
+    study = df.Study(simulator(), discrepancy=Widening(sd), folder=tmp_path)
+    study.simulate(df.latin_hypercube(SPACE, 2)).save()
+    opened = df.Study.open(tmp_path).discrepancy
+    with nullcontext() if passes else pytest.raises(df.StoreError):
+        opened.apply({}, df.Moments.exact(study.with_outputs_known().layout, np.ones((1, 3))))
+    with nullcontext() if passes else pytest.raises(testing.ConformanceError):
+        testing.check_discrepancy(Widening(sd), simulator())
 
 
 def test_pytest_is_not_needed():

@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import field, fields_dict, frozen
 
+from discframe.core.display import Described
 from discframe.core.errors import InputError, one_of, unknown
 from discframe_adapters.plain import as_names
 from discframe_adapters.program.files import File, inside
@@ -20,8 +21,8 @@ def _file(name: File) -> str:
     return STDOUT if name == "stdout" else inside(name)
 
 
-@frozen
-class OutputFile:
+@frozen(repr=False)
+class OutputFile(Described):
     """A file that a program writes, and how to read it.
 
     Args:

@@ -40,7 +40,7 @@ from discframe_adapters.program.templates import Template
 from discframe_adapters.varying import Varying
 
 
-@frozen(eq=False, kw_only=True)
+@frozen(eq=False, kw_only=True, repr=False)
 class SubprocessSimulator(Simulator):
     """A program, started once a run in a fresh folder. See :doc:`/guide/programs`.
 
@@ -187,6 +187,9 @@ class SubprocessSimulator(Simulator):
         )
         values = plain(applied, {**inputs, **self.settings})
         return values | ({"seed": int(seed)} if self.stochastic else {})
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} of {Path(self.command[0]).name}"
 
     def simulate(self, inputs: Mapping[str, Any], settings: Mapping[str, Any], seed: int) -> Any:
         """Read the run's folder if it has finished before, and otherwise run the program."""

@@ -49,7 +49,7 @@ def _usual_kernel(abc: "ABC") -> Literal["uniform", "gaussian"]:
     return "gaussian" if abc.discrepancy and not _distance_arguments(abc) else "uniform"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ABC(Analysis):
     """Samples the posterior of the inputs within the region, by simulating and comparing.
 

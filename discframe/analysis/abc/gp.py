@@ -46,7 +46,7 @@ MOST_SUMMARIES = 500
 _MOST_INPUTS = MOST_TRAINING_RUNS // 2
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class GPABC(Analysis):
     """Samples the posterior of a stochastic simulator's inputs from emulators of its likelihood.
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+import xarray as xr
+from attrs import asdict, filters, frozen
 
 from discframe.core.arrays import Array, Index, Mask
+from discframe.core.display import Tabulated
 
 
 class Particles(NamedTuple):
@@ -61,8 +63,8 @@ class Generation(NamedTuple):
     ess: float
 
 
-@frozen
-class Generations:
+@frozen(repr=False)
+class Generations(Tabulated):
     """How an :class:`ABC` went: ``study.results["generations"]``.
 
     Attributes:
@@ -84,6 +86,20 @@ class Generations:
         """Each generation's method, tolerance, calls, failures, acceptance rate and ESS."""
         numbers = pd.RangeIndex(1, len(self.rows) + 1, name="generation")
         return pd.DataFrame(self.rows, numbers, list(Generation._fields))
+
+    def to_dataset(self) -> xr.Dataset:
+        """The table along ``generation``, with the figures for the whole run as attributes."""
+        table = self.table
+        columns = {str(name): ("generation", each.tolist()) for name, each in table.items()}
+        whole = asdict(self, filter=filters.exclude("rows"))
+        return xr.Dataset(columns, {"generation": table.index.to_numpy()}, whole)
+
+    def _heading(self) -> str:
+        stopped = f"; stopped early: {self.stopped}" * bool(self.stopped)
+        return f"Generations: {len(self.rows)}, from {self.calls:,} runs{stopped}"
+
+    def _table(self) -> pd.DataFrame:
+        return self.table
 
 
 class Stage(NamedTuple):

@@ -28,7 +28,7 @@ def as_perturbations(parts: Perturbation | Iterable[Perturbation]) -> tuple[Pert
     return checked
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Combined(Composable):
     """Several independent perturbations at once, counted as one source.
 
@@ -59,7 +59,7 @@ class Combined(Composable):
         return changes
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Mixture(Composable):
     """One of several perturbations in each draw, for when it is unclear which describes reality.
 
@@ -117,7 +117,7 @@ def _interleaved(draws: list[Draws | None], rows: list[Index], neutral: Any) -> 
     return np.concatenate(blocks)[np.argsort(np.concatenate(rows))]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Scaled(Composable):
     """A perturbation at another level of variation, or at several.
 

@@ -20,7 +20,7 @@ from discframe.discrepancy.perturbations.targets import (
 )
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Forcing(Composable):
     """Adds noise to a series or a field that drives the model, or to a boundary's values.
 
@@ -59,7 +59,7 @@ class Forcing(Composable):
         return {target.setting: target.noise(standard, size * self.sd)}
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class InitialCondition(Composable):
     """Varies where a state starts, be it a number or a field.
 

@@ -24,7 +24,7 @@ from discframe.discrepancy.perturbations.targets import (
 )
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class StateNoise(Composable):
     """Adds noise to the dynamics: dy = f dt + sd abs(y)^power dW, independently for each state.
 
@@ -92,7 +92,7 @@ class StateNoise(Composable):
         return np.moveaxis(standard, 1, 1 + grid.dims.index(self.dim))
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class SolverResolution(Composable):
     """Solves more carefully than usual: with a shorter step, a finer grid or more iterations.
 
@@ -133,7 +133,7 @@ class SolverResolution(Composable):
         return {name: Change(values[chosen]) for name, values in levels.items()}
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class SolverTolerance(Composable):
     """The :class:`SolverResolution` of the setting ``rtol``, which every ``ODESimulator`` has.
 

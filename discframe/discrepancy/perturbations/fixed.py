@@ -30,7 +30,7 @@ def frozen_distribution(_: object, __: object, value: Any) -> None:
         )
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class FixedParameter(Composable):
     """Varies a parameter that the simulator normally holds fixed.
 
@@ -76,7 +76,7 @@ class FixedParameter(Composable):
             ) from None
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Alternatives(Composable):
     """Gives a setting one of several values, such as the members of an ensemble of forcings.
 
@@ -89,7 +89,7 @@ class Alternatives(Composable):
     """
 
     name: str
-    values: ArrayLike = field(repr=False)
+    values: ArrayLike
     weights: Sequence[float] | None = None
 
     @property

@@ -15,7 +15,7 @@ from discframe.discrepancy.perturbations.changes import Change, Composable, Defa
 from discframe.discrepancy.perturbations.targets import Target, as_names, how_to_declare
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Subgroups(Composable):
     """Gives each group its own factor on parameters, independently for each parameter.
 

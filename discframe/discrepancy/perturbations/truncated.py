@@ -8,7 +8,7 @@ from discframe.core.field_parameter import FieldParameter
 from discframe.discrepancy.perturbations.changes import Change, Composable, Defaults
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class TruncatedModes(Composable):
     """Restores the variation that a :class:`FieldParameter` drops, however fine its scale.
 

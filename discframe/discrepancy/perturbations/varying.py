@@ -16,7 +16,7 @@ from discframe.discrepancy.perturbations.changes import Change, Composable, Defa
 from discframe.discrepancy.perturbations.targets import Target, as_names, white_or_correlated
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class TimeVarying(Composable):
     """Multiplies parameters by factors g(t) that vary about one, independently for each.
 
@@ -85,7 +85,7 @@ class TimeVarying(Composable):
         return process.sample(grid, count, rng)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class SpaceVarying(Composable):
     """Multiplies parameters by fields g that vary about one, independently for each.
 

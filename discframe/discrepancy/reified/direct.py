@@ -50,7 +50,7 @@ def _check_judgement(what: str, judgement: object, inputs: Sequence[str] = ()) -
             raise InputError(f"{what} can neither mix outputs nor depend on the inputs.")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ReifiedDiscrepancy(Discrepancy):
     """Reality is a better model f*, (4.3). Add an ``ExternalDiscrepancy`` for the eps* of (4.2).
 

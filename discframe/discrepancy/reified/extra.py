@@ -16,7 +16,7 @@ from discframe.discrepancy.external import ExternalDiscrepancy
 from discframe.discrepancy.varying import ByInput
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ExtraInput(Discrepancy):
     """An unknown w that adds ``effect`` x w to the outputs. Add one of these for each such w.
 

@@ -67,7 +67,7 @@ class _Anchors:
         return coefficients, values - design @ coefficients
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class IntermediateModel(Discrepancy):
     """A richer simulator f'(x, w) that mends one named deficiency, known from a few runs.
 

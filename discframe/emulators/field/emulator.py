@@ -21,7 +21,7 @@ from discframe.emulators.layers import needing_own_units
 from discframe.emulators.stochastic import StochasticEmulator
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class FieldEmulator(Emulator):
     """f(x) = mean + sum t_k(x) b_k + r: patterns b, an emulator of each score t, and the rest.
 

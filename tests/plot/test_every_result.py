@@ -1,0 +1,99 @@
+"""Every result prints briefly, converts to a Dataset that netCDF holds, and has a plot."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import discframe as df
+from discframe import plot
+from discframe.examples import toy
+
+
+def reduced(study):
+    return df.Reduction(iterations=1).run(study).results["reduction"]
+
+
+def generations(_):
+    study = df.ABC(2, draws=100).run(df.Study(toy.simulator(), toy.observations()))
+    return study.results["generations"]
+
+
+# For each class: the fixture to start from, how to get one, and its plot.
+RESULTS = {
+    df.Attribution: ("decay", df.attribute, plot.attribution),
+    df.Choices: ("decided", lambda s: s.results["choices"], plot.choices),
+    df.Conflict: ("empty", lambda s: s.region.conflict, plot.conflict),
+    df.Consistency: ("decay", lambda s: s.results["consistency"], plot.consistency),
+    df.Diagnostics: ("empty", lambda s: s.results["validation"].diagnostics, plot.validation),
+    df.Experiment: (
+        "decay",
+        lambda s: s.discrepancy.internal.experiment,
+        plot.discrepancy_by_input,
+    ),
+    df.Generations: ("decay", generations, plot.generations),
+    df.InformedSubspace: ("decided", reduced, plot.reduction),
+    df.LaplacePosterior: ("decay", lambda s: reduced(s).laplace, plot.posterior),
+    df.Observations: ("scalars", lambda s: s.observations, plot.observations),
+    df.PooledForecast: ("decay", lambda s: s.forecast, plot.forecast),
+    df.Posterior: ("decay", lambda s: reduced(s).laplace.draw(500), plot.posterior),
+    df.Region: ("empty", lambda s: s.region, plot.implausibility),
+    df.Response: ("decided", lambda s: s.results["scaling"], plot.scaling),
+    df.Runs: ("decay", lambda s: s.runs, plot.outputs),
+    df.Sensitivity: ("decided", lambda s: df.sensitivity(s.simulator), plot.sensitivity),
+    df.Validation: ("empty", lambda s: s.results["validation"], plot.validation),
+}
+OF_THE_STUDY = (df.PooledForecast, df.Region)
+
+
+@pytest.mark.parametrize("kind", RESULTS, ids=lambda kind: kind.__name__)
+def test_a_result_prints_converts_and_plots(request, printable, tmp_path, kind):
+    fixture, get, draw = RESULTS[kind]
+    found = get(study := request.getfixturevalue(fixture))
+    assert type(found) is kind
+    text = repr(found)
+    assert text.startswith(f"<{kind.__name__}")
+    assert len(text) < 1000
+    assert " at 0x" not in text
+    if hasattr(found, "_repr_html_"):
+        assert "<table" in found._repr_html_()
+    data = found.to_dataset()
+    assert data.data_vars
+    data.to_netcdf(tmp_path / "result.nc")
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "result.nc"), data)
+    printable(draw(study if kind in OF_THE_STUDY else found))
+
+
+def test_no_result_is_left_out():
+    converting = {getattr(df, n) for n in df.__all__ if hasattr(getattr(df, n), "to_dataset")}
+    assert converting - RESULTS.keys() == {df.Moments, df.Evidence, df.Filtering, df.Paths}
+
+
+def test_the_tables_hold_the_results_own_figures(decided, empty, scalars):
+    found = reduced(decided)
+    laplace, table = found.laplace, found.laplace._table()
+    drawn = np.quantile(laplace.draw(50_000).input_array, [0.025, 0.975], axis=0).T
+    np.testing.assert_allclose(table[["lower", "upper"]], drawn, rtol=0.05)
+    assert laplace.to_dataset()["mode"].sel(input="rate") == laplace.mode["rate"]
+    directions = found.to_dataset()["input_direction"][: found.rank]
+    xr.testing.assert_equal(directions, found.input_directions)
+    conflict = empty.region.conflict
+    extra = conflict.to_dataset()["extra_sd"].to_series()
+    assert extra[extra > 0].to_dict() == conflict.extra_sd
+    target = scalars.observations.to_dataset().sel(output="y10")
+    assert [target[name].item() for name in ("lower", "value", "upper")] == [70, 74, 78]
+    indices = df.sensitivity(decided.simulator)
+    xr.testing.assert_equal(indices.to_dataset().sel(measure="total", drop=True), indices.total)
+
+
+def test_the_estimates_of_the_log_likelihood_are_all_drawn(printable):
+    study = df.Study(toy.simulator(), toy.observations())
+    study = df.GPABC(inputs=20, replicates=20, waves=2, most_steps=10).run(study)
+    printable(figure := plot.log_likelihood(study))
+    values = study.results["log_likelihood"]["log_likelihood"].dropna("point").values
+    drawn = np.concatenate([line.get_ydata() for line in figure.axes[0].lines])
+    np.testing.assert_allclose(np.sort(drawn), np.sort(values - values.max()))
+
+
+def test_a_region_that_is_not_empty_has_no_conflict(decay):
+    with pytest.raises(df.InputError, match="not empty"):
+        plot.conflict(decay)
