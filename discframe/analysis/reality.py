@@ -91,8 +91,6 @@ class Reality:
 
     def note(self, study: Study) -> Study:
         """Record any summaries, or a lowered power, in the study's findings."""
-        if "likelihood_power" in study.results:
-            study = study.replace(results={**study.results, "likelihood_power": self.power})
         if self.power < 1:
             study = study.noting(
                 "On the perturbed runs, a Gaussian likelihood is too sure of the inputs, so it is "

@@ -19,6 +19,7 @@ from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.seeds import generator
+from discframe.core.space import ParameterSpace
 from discframe.core.update import observations_whitener
 from discframe.discrepancy.internal import InternalDiscrepancy
 
@@ -48,12 +49,20 @@ def rehearsed(reality: Reality) -> Reality:
         return reality
     if reality.observations is None or not reality.observed.size:
         return reality
+    if not _free(reality.predictor.space):
+        return reality
     fit = np.nan_to_num(reality.log_density(internal.experiment.input_array), neginf=-np.inf)
     best = np.argsort(-fit, kind="stable")[: min(_INPUTS, np.isfinite(fit).sum())]
     if not best.size:
         return reality
     stage = _Stage(reality, internal, reality.observations.measurements(), best)
     return evolve(reality, power=best_power(np.vstack(list(stage.fits())), _LINES))
+
+
+def _free(space: ParameterSpace) -> list[int]:
+    """The inputs along which a line can move by any amount."""
+    each = enumerate(space.parameters.values())
+    return [number for number, one in each if one.lower < one.upper and not one.integer]
 
 
 def best_power(fits: Array, repeats: int) -> float:
@@ -135,20 +144,18 @@ class _Stage:
     def _lines(self) -> Array:
         """(points, lines, marks, inputs), spaced as the posterior would be if f were linear."""
         centres = self.internal.experiment.unit_array[self.points]
-        count, dimensions = centres.shape
-        nudges = np.where(centres < 0.5, _NUDGE, -_NUDGE)[:, :, None]
+        axes = np.eye(centres.shape[1])[_free(self.reality.predictor.space)]
+        nudges = np.where(centres @ axes.T < 0.5, _NUDGE, -_NUDGE)[:, :, None]
         moments = self._moments(centres)
-        nudged = self._moments(
-            (centres[:, None] + nudges * np.eye(dimensions)).reshape(-1, dimensions)
-        )
-        rises = self._means(nudged).reshape(count, dimensions, -1) - self._means(moments)[:, None]
-        directions = generator("rehearsal").normal(size=(count, _LINES, dimensions))
-        directions /= np.linalg.norm(directions, axis=2, keepdims=True)
+        nudged = self._moments((centres[:, None] + nudges * axes).reshape(-1, axes.shape[1]))
+        rises = self._means(nudged).reshape(*nudges.shape[:2], -1) - self._means(moments)[:, None]
+        steps = generator("rehearsal").normal(size=(len(centres), _LINES, len(axes)))
+        steps /= np.linalg.norm(steps, axis=2, keepdims=True)
         for point, slopes in enumerate(np.nan_to_num(rises / nudges)):
             white = observations_whitener(moments.at(point), self.measured)(slopes.T[None])[0]
-            sizes, axes = np.linalg.eigh(white.T @ white)
-            directions[point] = directions[point] / np.sqrt(sizes + _UNIFORM_PRECISION) @ axes.T
-        return np.asarray(centres[:, None, None] + _MARKS[:, None] * directions[:, :, None])
+            sizes, principal = np.linalg.eigh(white.T @ white)
+            steps[point] = steps[point] / np.sqrt(sizes + _UNIFORM_PRECISION) @ principal.T
+        return np.asarray(centres[:, None, None] + _MARKS[:, None] * (steps @ axes)[:, :, None])
 
     def _log_likelihoods(self, moments: Moments, worlds: Array) -> Array:
         """(points of ``moments``, worlds); -inf where either lacks an output."""

@@ -99,7 +99,8 @@ class Filter:
     def of(cls, study: Study, proposal: Proposal) -> "Filter":
         """That of a study, which is refused if it has no place for one."""
         if not isinstance(study.simulator, StateSpaceModel):
-            raise InputError("This analysis needs a study whose simulator is a StateSpaceModel.")
+            hint = " Give it as Study.open(folder, model)." * (study.simulator is None)
+            raise InputError(f"This analysis needs a simulator that is a StateSpaceModel.{hint}")
         if study.observations is None:
             raise InputError("A filter needs observations: Study(model, observations).")
         if study.discrepancy is not None:
@@ -125,11 +126,16 @@ class Filter:
         noise.shape = shape = log_weights.shape
         with np.errstate(all="ignore"):
             for step in range(swarm.steps, stop):
-                state = model.filled(self._moved(state, step, inputs, noise, log_weights), shape)
+                state = model.filled(
+                    self._moved(dict(state), step, inputs, noise, log_weights), shape
+                )
                 if seen := schedule.seen[step]:
                     outputs = model.observe(state, schedule.instants[step], inputs)
                     for each in seen:
                         log_weights += log_density(outputs[each.output], each)
+                else:
+                    for values in state.values():
+                        log_weights += 0 * values  # NaN where the state has failed
                 np.fmax(log_weights, _DEAD, out=log_weights)  # NaN too
                 weights = Weights.of(log_weights)
                 ancestors = self._resample(weights, log_weights, noise)

@@ -196,7 +196,7 @@ def _summaries(steps: list[tuple[State, Weights]]) -> Array:
     found = [weights.log_means(), weights.sizes]
     for name in steps[0][0]:
         values = _stacked([state[name] for state, _ in steps]).astype(float, copy=False)
-        values[weights.shares == 0] = 0  # they may be NaN
+        values[(weights.shares == 0) | np.isnan(values)] = 0
         mean = row_dots(weights.shares, values) / weights.totals
         values -= mean[..., None]
         found += [mean, row_dots(weights.shares, values * values) / weights.totals]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from discframe.core.errors import InputError
 from discframe.statespace.noise import Noise, Values
 
 
@@ -31,6 +32,8 @@ def as_normal(output: Any) -> Normal | None:
     """The output as a Gaussian, unless it has another distribution."""
     if isinstance(output, Normal):
         return output
+    if hasattr(output, "icdf"):
+        raise InputError("An output must be a frozen distribution, as in stats.norm(mean, sd).")
     return None if hasattr(output, "rvs") else Normal(output)
 
 
@@ -49,6 +52,11 @@ def draw(output: Any, noise: Noise) -> Values:
     return normal.mean + normal.sd * noise.normal()
 
 
-def mean_and_sd(output: Any) -> tuple[Values, Values]:
-    """The output's moments for each particle."""
-    return as_normal(output) or (output.mean(), output.std())
+def expectation(output: Any) -> Values:
+    """The output's mean for each particle."""
+    return output.mean() if (normal := as_normal(output)) is None else normal.mean
+
+
+def as_component(output: Any, noise: Noise) -> Normal:
+    """The output as a part of a Gaussian mixture: itself, or else an exact draw of it."""
+    return as_normal(output) or Normal(draw(output, noise))

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -35,8 +36,8 @@ class StateSpaceModel(Simulator):
 
     A subclass sets ``space`` and ``times``, and writes :meth:`initial`, :meth:`transition` and
     :meth:`observe`. In them a state is a dict of arrays (filters, particles), and ``inputs`` holds
-    each input and setting in a form that broadcasts against them. They must not write to their
-    arguments.
+    each input and setting in a form that broadcasts against them. They must not write into those
+    arrays.
 
     It is also a stochastic simulator, whose runs are draws of the outputs at ``times``.
 
@@ -104,9 +105,14 @@ class StateSpaceModel(Simulator):
         """The distinct ``times``, in the order in which the process meets them."""
         if not hasattr(self, "times") or np.ndim(self.times) != 1 or not np.size(self.times):
             raise InputError(f"{type(self).__name__} needs times: a list of numbers or dates.")
-        labels = np.unique(self.times)
-        if labels.dtype.kind not in "iufM" or not np.isfinite(labels).all():
-            raise InputError("A model's times must be numbers or datetime64, with none missing.")
+        labels = np.asarray(self.times)
+        if labels.dtype.kind in "OU":
+            dates = pd.to_datetime(labels.astype(str), format="ISO8601", errors="coerce", utc=True)
+            labels = dates.tz_localize(None).to_numpy()
+        if labels.dtype.kind not in "iufM" or not np.isfinite(labels := np.unique(labels)).all():
+            raise InputError(
+                "A model's times must be numbers, or dates such as 2024-01-31, with none missing."
+            )
         require_count("The number of a model's times", len(labels), 1, MOST_TIMES)
         return labels if self.clock > 0 else labels[::-1]
 
@@ -144,13 +150,17 @@ class StateSpaceModel(Simulator):
 
     def filled(self, state: State, shape: tuple[int, ...]) -> State:
         """The state with a value for every particle, where a method gave one for many."""
-        xp = self.arrays
         return {
-            name: each
-            if getattr(each, "shape", None) == shape
-            else xp.broadcast_to(xp.asarray(each, self.precision), shape)
+            name: each if getattr(each, "shape", None) == shape else self._spread(each, shape)
             for name, each in state.items()
         }
+
+    def _spread(self, values: Values, shape: tuple[int, ...]) -> Values:
+        """A view of that shape, which cannot be written to."""
+        values = self.arrays.asarray(values)
+        return self.arrays.broadcast_to(
+            values.astype(self.precision) if values.dtype.kind == "f" else values, shape
+        )
 
     def trial(self) -> tuple[State, Outputs]:
         """Try the methods on a few particles, and refuse what they return if it is amiss."""
@@ -158,11 +168,21 @@ class StateSpaceModel(Simulator):
             raise InputError("A state-space model cannot have a FieldParameter among its inputs.")
         levels = np.linspace(0.4, 0.6, TRIAL_SHAPE[0])[:, None].repeat(len(self.space), axis=1)
         inputs = self.inputs_for(self.space.from_quantiles(levels))
+        inputs |= {name: self._spread(inputs[name], inputs[name].shape) for name in self.space}
         noise, times = self.noise(TRIAL_SHAPE, 0), self.instants[:2]
-        with np.errstate(all="ignore"):
-            state = self.filled(self.checked("initial", self.initial(inputs, noise)), TRIAL_SHAPE)
-            self._try(state, times, inputs, noise)
-            outputs = self.checked("observe", self.observe(state, times[0], inputs))
+        try:
+            with np.errstate(all="ignore"):
+                first = self.checked("initial", self.initial(inputs, noise))
+                state = {name: self._spread(each, TRIAL_SHAPE) for name, each in first.items()}
+                self._try(state, times, inputs, noise)
+                outputs = self.checked("observe", self.observe(state, times[0], inputs))
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            raise InputError(
+                f"{type(self).__name__} writes into an array that it was given, which would change "
+                "the past too. Write x = x + step in place of x += step, or use np.where."
+            ) from error
         if both := state.keys() & outputs.keys():
             raise InputError(f"{listing(both)} cannot name an output and a part of the state too.")
         if taken := (state.keys() | outputs.keys()) & {*_RESERVED, self.dim}:
@@ -171,7 +191,7 @@ class StateSpaceModel(Simulator):
 
     def _try(self, state: State, times: list[float], inputs: Inputs, noise: Noise) -> None:
         if len(times) > 1:
-            after = self.transition(state, times[0], times[1], inputs, noise)
+            after = self.transition(dict(state), times[0], times[1], inputs, noise)
             self.checked("transition", after, state)
             if lost := state.keys() - after.keys():
                 raise InputError(f"{type(self).__name__}.transition leaves out {listing(lost)}.")
@@ -199,7 +219,7 @@ class StateSpaceModel(Simulator):
         state = self.initial(inputs, noise)
         for before, time in zip([None, *times], times, strict=False):
             if before is not None:
-                state = self.transition(state, before, time, inputs, noise)
+                state = self.transition(dict(state), before, time, inputs, noise)
             state = self.filled(state, noise.shape)
             outputs = self.observe(state, time, inputs)
             drawn = {name: draw(each, noise) for name, each in outputs.items()}

@@ -9,6 +9,7 @@ from discframe.core.arrays import Array
 from discframe.core.moments import require_probability
 
 _CELLS = 400
+_ROUNDING = 1e-12
 
 
 @frozen(eq=False, repr=False)
@@ -83,8 +84,8 @@ def highest_density(values: Array, probability: float, independent: int) -> Arra
         return np.empty((0, 2))
     tail = (1 - probability) / 50
     low, first, third, high = np.quantile(values, [tail, 0.25, 0.75, 1 - tail])
-    if low == high:
-        return np.array([[low, high]])
+    if high - low <= _ROUNDING * max(abs(low), abs(high)):
+        return np.array([[values[0], values[-1]]] if low < high else [[low, high]])
     scale = min(values.std(), (third - first) / 1.34 or np.inf)
     for _ in range(2):
         width = max(0.9 * scale * independent**-0.2, (high - low) / _CELLS)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from math import ceil
+from numbers import Real
 
 import numpy as np
 
@@ -104,7 +105,7 @@ class SDEModel(StateSpaceModel):
         start, end, step = times
         counts = np.ceil(np.nan_to_num((end - start) / step, posinf=0) - _SLIVER)
         ragged, shape = Ragged(counts, self.arrays), noise.shape
-        moving = {name: ragged.sorted(each) for name, each in self.filled(state, shape).items()}
+        moving = {name: ragged.sorted(each).astype(self.precision) for name, each in state.items()}
         start, end, step = (ragged.sorted(each).astype(self.precision) for each in times)
         log_ratio = self.arrays.zeros(len(end), self.precision)
         bridges = [bridge.mapped(ragged.sorted) for bridge in bridges]
@@ -152,9 +153,9 @@ class SDEModel(StateSpaceModel):
 
     def _try(self, state: State, times: list[float], inputs: Inputs, noise: Noise) -> None:
         step, instants = getattr(self, "step", None), self.instants
-        if not isinstance(step, int | float) or not 0 < step < np.inf:
+        if not isinstance(step, Real) or not 0 < float(step) < np.inf:
             raise InputError(f"{type(self).__name__} needs a step above zero, not {step!r}.")
-        if (steps := (instants[-1] - instants[0]) / step) > MOST_STEPS:
+        if (steps := (instants[-1] - instants[0]) / self.step) > MOST_STEPS:
             raise InputError(f"These times take {steps:.3g} steps; the limit is {MOST_STEPS:,}.")
         for method in "drift", "diffusion", "switch":
-            self.checked(method, getattr(self, method)(state, times[0], inputs), state)
+            self.checked(method, getattr(self, method)(dict(state), times[0], inputs), state)

@@ -94,7 +94,7 @@ class ParticleSmoother(Analysis):
         weights, rng = _weights(points, fits), generator(study.seed, "paths")
         rows = resample(weights.repeat(PATHS_EACH), PATHS_EACH * len(points), rng)
         inputs = points[rows // PATHS_EACH]
-        draws, sds = (_labelled(filter_, each, rows) for each in (found.means, found.sds))
+        draws = _labelled(filter_, found.paths, rows)
         paths = Paths(draws, study.space.dataset(inputs, "path"), round(effective_size(weights)))
         finding = (
             f"{len(rows):,} paths were drawn from {len(points)} filters of {particles:,} "
@@ -105,7 +105,7 @@ class ParticleSmoother(Analysis):
         study = study.noting(
             finding, level=logging.WARNING if doubtful else logging.INFO, paths=paths
         )
-        return _forecasting(study, filter_, inputs, draws, sds)
+        return _forecasting(study, filter_, inputs, found, rows)
 
 
 def _values_each(filter_: Filter) -> int:
@@ -149,22 +149,17 @@ def _labelled(filter_: Filter, paths: dict[str, Array], rows: Index) -> xr.Datas
     return xr.Dataset(variables, {dims[1]: labels})
 
 
-def _forecasting(
-    study: Study, filter_: Filter, inputs: Array, means: xr.Dataset, sds: xr.Dataset
-) -> Study:
+def _forecasting(study: Study, filter_: Filter, inputs: Array, found: Traced, rows: Index) -> Study:
     """With the mixture over the paths of the outputs after the last observation, if any."""
-    layout, times, steps = (
-        filter_.schedule.layout,
-        len(filter_.model.labels),
-        filter_.schedule.steps,
-    )
-    if times == steps:
+    layout, times = filter_.schedule.layout, len(filter_.schedule.instants)
+    if not (ahead := times - filter_.schedule.steps):
         return study
-    outputs = Moments.exact(layout, layout.flatten(means, "path"))
-    later = outputs.plus(0, layout.flatten(sds, "path")).take(
-        np.flatnonzero(layout.cells % times >= steps)
+    centres, sds = (
+        np.hstack([each[name].reshape(-1, ahead)[rows] for name in layout.grid.cells], dtype=float)
+        for each in (found.centres, found.sds)
     )
+    later = Moments.exact(layout.take(layout.cells % times >= times - ahead), centres).plus(0, sds)
     dataset = study.space.dataset(inputs)
     forecast = PooledForecast.pool(dataset, np.ones(len(inputs)), later, later, later)
-    finding = f"The forecast carries them on through {times - steps} more times."
+    finding = f"The forecast carries them on through {ahead} more times."
     return study.replace(forecast=forecast).noting(finding)

@@ -8,6 +8,7 @@ from discframe import (
     FixedParameter,
     Forecast,
     Observations,
+    Parameter,
     ParameterSpace,
     Study,
 )
@@ -18,16 +19,16 @@ TIME = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 SHIFT = 0.5
 
 
-def assessed(curve):
+def assessed(curve, **others):
     """Only x + shift is seen, so the posterior's sd is that of the shift, whatever the curve."""
     simulator = FunctionSimulator(
-        lambda x, shift=0.0: {"y": curve(TIME + np.asarray(x + shift)[:, None])},
-        ParameterSpace({"x": (-2.5, 2.5)}),
+        lambda x, shift=0.0, a=0, b=0: {"y": curve(TIME + np.asarray(x + shift)[:, None])},
+        ParameterSpace({"x": (-2.5, 2.5), **others}),
         coords={"time": TIME},
         vectorised=True,
         fast=True,
     )
-    seen = Observations(simulator.run({"x": 0}).outputs.isel(run=0), 0.02)
+    seen = Observations(simulator.run({"x": 0, "a": 2, "b": 2}).outputs.isel(run=0), 0.02)
     assessment = DiscrepancyAssessment([FixedParameter("shift", stats.norm(0, SHIFT))], inputs=40)
     return assessment.run(Study(simulator, seen))
 
@@ -50,7 +51,8 @@ def test_a_shifted_phase_lowers_the_power_and_restores_the_posteriors_spread():
     assert any("to the power" in finding for finding in Forecast("y").run(study).findings[-3:])
 
 
-def test_a_gaussian_discrepancy_keeps_its_whole_likelihood():
-    study = Calibration().run(assessed(lambda phase: phase))
+@pytest.mark.parametrize("others", [{}, {"a": (2, 2), "b": Parameter(0, 4, integer=True)}])
+def test_a_gaussian_discrepancy_keeps_its_whole_likelihood(others):
+    study = Calibration().run(assessed(lambda phase: phase, **others))
     assert "likelihood_power" not in study.results
     assert study.posterior.summary["sd"]["x"] == pytest.approx(SHIFT, rel=0.1)

@@ -173,8 +173,9 @@ def test_a_core_is_read_as_people_save_it(tmp_path):
     path = tmp_path / "core.csv"
     path.write_text("Site 1\nDepth_m;Age_ka;D18O\n0,5;8;4,27\n0,4;6;3,93\n\n0,6;9;\n0,7;12;4,5\n")
     assert read_core(path).values["d18o"].sel(age=8) == 4.27
-    core = read_core(path, "depth", oldest=10, date=(8, 1))
+    core = read_core(path, "depth", oldest=8, date=(8, 1))
     assert core.layout.labels == ["d18o[depth=0.4]", "d18o[depth=0.5]", "date[depth=0.5]"]
+    assert read_core(path, "depth", oldest=9, date=(9, 1)).layout.labels[-1] == "date[depth=0.6]"
     path.write_text("age_ka,d18o\n1,3.2\n2,-999\n")
     with pytest.raises(InputError, match=r"line 3.*missing value"):
         read_core(path)

@@ -304,3 +304,48 @@ def test_the_smoother_adds_particles_until_its_filters_agree():
     exact = model.kalman(values, **RELAXING)
     misses = study.results["paths"].mean["x"] - exact.smoothed_state[0]
     assert np.abs(misses / np.sqrt(exact.smoothed_state_cov[0, 0])).max() < 0.35
+
+
+class Epidemic(StateSpaceModel):
+    """Written as people do: whole numbers, a dict that is changed, and dates as text."""
+
+    space, times = ParameterSpace({"chance": (0, 1)}), ("2024-01-01", "2024-01-02", "2024-01-03")
+
+    def initial(self, inputs, noise):
+        return {"well": 10, "total": 0.1}
+
+    def transition(self, state, start, end, inputs, noise):
+        state["well"] = noise.rng.binomial(state["well"], inputs["chance"], noise.shape)
+        share = noise.uniform()
+        state["total"] = state["total"] * share + state["total"] * (1 - share)
+        return state
+
+    def observe(self, state, time, inputs):
+        return {"seen": stats.binom(state["well"], 0.5)}
+
+
+def test_a_model_may_change_its_dict_and_its_counts_are_forecast_as_counts():
+    seen = Observations({"seen": xr.DataArray([4.0], {"time": ["2024-01-01"]})}, 0)
+    study = ParticleSmoother({"chance": 0.5}, particles=20).run(Study(Epidemic(), seen))
+    paths, (lower, upper) = study.results["paths"], study.forecast.interval(0.9)
+    np.testing.assert_allclose(paths.mean["well"], [10, 5, 2.5], atol=0.2)
+    np.testing.assert_allclose(paths.bands()["total"][:, 0], 0.1)
+    exact = stats.binom(10, 0.125).interval(0.9)
+    np.testing.assert_allclose([lower["seen"][-1], upper["seen"][-1]], exact, atol=1e-6)
+    later = Observations({"seen": xr.DataArray([1.0], {"time": ["2024-01-03"]})}, 0)
+    assert np.isnan(score_forecast(study.forecast, later)["log_score"])
+
+
+def test_writing_into_a_states_array_is_refused():
+    def switch(self, state, time, inputs):
+        state["x"][state["x"] < -99] = 0
+        return state
+
+    with pytest.raises(InputError, match="writes into an array"):
+        Study(changed(switch=switch))
+
+
+def test_a_particle_that_fails_in_a_gap_is_in_no_path():
+    model = changed(drift=lambda _, state, *__: {"x": np.where(state["x"] > 1, np.nan, 0)})
+    study = ParticleSmoother(RELAXING, filters=20).run(Study(model, observed([0.9], [0])))
+    assert np.isfinite(study.results["paths"].draws["x"]).all()

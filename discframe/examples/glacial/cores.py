@@ -28,10 +28,12 @@ def read_core(
         along: Which of the two to use.
         column: The name of the column of d18O.
         oldest: Rows whose ``age_ka`` is more than this are left out.
-        date: Along depth, the age of the deepest slice and its sd, in ka, such as ``(780, 2)``.
+        date: Along depth, the age of the deepest row and its sd, in ka, such as ``(780, 2)``.
     """
     if along not in _COLUMNS or (date is not None and along != "depth"):
         raise InputError('along must be "age" or "depth", and only "depth" takes a date.')
+    if date is not None and (np.shape(date) != (2,) or not date[1] > 0):
+        raise InputError(f"date must be an age and its sd in ka, such as (780, 2), not {date!r}.")
     needed = list(dict.fromkeys([_COLUMNS[along], column, *["age_ka"] * (oldest < np.inf)]))
     table = Table.read(path, needed)
     table.require(needed)
@@ -42,7 +44,8 @@ def read_core(
         )
     # Codes for a missing value, such as -999, are far outside any sediment's d18O.
     table.refuse(np.abs(values) > 90, column, "is no d18O. Leave a missing value empty")
-    kept = ~np.isnan(values) & ~(table.numbers("age_ka") > oldest)
+    within = np.isfinite(places) & ~(table.numbers("age_ka") > oldest)
+    kept = within & ~np.isnan(values)
     if not kept.any():
         raise InputError(
             f"{table.source.path} has no {column}{f' to {oldest:g} ka' * (oldest < np.inf)}."
@@ -50,5 +53,5 @@ def read_core(
     d18o = xr.DataArray(values[kept], {along: places[kept]}, along).sortby(along)
     if date is None:
         return Observations({"d18o": d18o}, sd=0)
-    dated = xr.DataArray([date[0]], {along: [places[kept].max()]}, along)
+    dated = xr.DataArray([date[0]], {along: [places[within].max()]}, along)
     return Observations({"d18o": d18o, "date": dated}, sd={"d18o": 0, "date": date[1]})
