@@ -9,7 +9,7 @@ from benchmarks import ricker_reference
 from discframe import GPABC, Posterior, Study
 from discframe.examples import ricker
 
-MOST_CALLS = 150_000
+BUDGET = 150_000
 
 
 def figures(quick):
@@ -20,7 +20,7 @@ def figures(quick):
     summaries = partial(ricker.wood_summaries, observed=observations.lower)
     rows = []
     for seed in range(5):
-        study = GPABC(summaries, most_calls=MOST_CALLS).run(
+        study = GPABC(summaries, budget=BUDGET).run(
             Study(simulator, observations, seed=seed)
         )
         found = study.posterior.summary

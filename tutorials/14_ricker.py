@@ -27,7 +27,9 @@ counts = observations.values["count"].values
 
 figure, axes = plt.subplots(figsize=(8, 2.8), layout="constrained")
 axes.plot(ricker.TIME, counts, "ko-", markersize=3, label="observed")
-axes.plot(ricker.TIME, simulator.run(ricker.TRUTH).outputs["count"][0], label="another run")
+axes.plot(
+    ricker.TIME, simulator.run(ricker.TRUTH).outputs["count"][0], label="another run"
+)
 axes.set(xlabel="year", ylabel="count")
 figure.legend(loc="outside upper right", ncols=2, frameon=False)
 
@@ -47,7 +49,7 @@ summaries = partial(ricker.wood_summaries, observed=counts)
 # Each wave estimates the log likelihood at some hundreds of inputs, emulates it, and rules out the
 # inputs that are surely more than 10 below the maximum. A few runs die out and have no summaries.
 
-study = GPABC(summaries, most_calls=150_000).run(Study(simulator, observations, seed=1))
+study = GPABC(summaries, budget=150_000).run(Study(simulator, observations, seed=1))
 print(study)
 
 # %%
@@ -63,7 +65,9 @@ for panel, name in zip(panels, simulator.space, strict=True):
     panel.set(xlabel=name)
 panels[0].set_yscale("symlog", linthresh=10)
 panels[0].set(ylabel="log likelihood, below the best", ylim=(2 * below.max(), -1))
-figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right", markerscale=3)
+figure.legend(
+    *panels[0].get_legend_handles_labels(), loc="outside right", markerscale=3
+)
 
 # %%
 # The posterior

@@ -93,7 +93,7 @@ class ControlChoice(Analysis):
         above: Thresholds by variable. The risk is the chance that any value goes above its own.
         below: Likewise, for going below.
         forecast: The outputs to forecast, and how to weight the inputs.
-        samples: The least number of joint draws for each option.
+        draws: The least number of joint draws for each option.
     """
 
     options: Mapping[str, ArrayLike] = field(validator=instance(Mapping))
@@ -101,7 +101,7 @@ class ControlChoice(Analysis):
     above: PerOutput | None = field(default=None, kw_only=True)
     below: PerOutput | None = field(default=None, kw_only=True)
     forecast: Forecast = field(factory=Forecast, kw_only=True, validator=instance(Forecast))
-    samples: int = field(default=4000, kw_only=True, validator=count(1, 10**7))
+    draws: int = field(default=4000, kw_only=True, validator=count(1, 10**7))
 
     def __attrs_post_init__(self) -> None:
         if not (callable(self.loss) or self.loss is None):
@@ -161,7 +161,7 @@ class ControlChoice(Analysis):
         found = []
         for forecast, option in zip(forecasts, each, strict=True):
             used = np.flatnonzero(forecast.weights)
-            draws = forecast.adjusted.at(used).sample_array(ceil(self.samples / len(used)), seed)
+            draws = forecast.adjusted.at(used).sample_array(ceil(self.draws / len(used)), seed)
             measures = self._measures(forecast, draws.reshape(-1, len(wanted)), option)
             by_input = np.zeros((len(measures), len(inputs)))
             by_input[:, used] = np.reshape(

@@ -88,18 +88,18 @@ class PooledForecast(Moments):
 
 
 def score_forecast(
-    forecast: Moments, outcome: Observations, probability: float = 0.95
+    forecast: Moments, later: Observations, probability: float = 0.95
 ) -> dict[str, float]:
     """Judge a pooled forecast by what was later observed, one output at a time.
 
     Args:
         forecast: Moments at a single point, such as ``study.forecast``.
-        outcome: The later observations. Their error is added to the forecast's.
+        later: The observations. Their error is added to the forecast's.
         probability: The size of the central intervals whose coverage is counted.
 
     Returns:
         ``coverage``, the share of observations inside their intervals; ``log_score``, the mean
-        log density, where higher is better, or NaN if forecast and observation are both exact values;
+        log density, where higher is better, or NaN if both are exact values with no density;
         and ``rmse``, in the outputs' units.
     """
     if not isinstance(forecast, Moments):
@@ -107,10 +107,10 @@ def score_forecast(
             f"Expected a forecast, such as study.forecast, not {type(forecast).__name__}."
         )
     require_probability(probability)
-    outcome = measured(outcome)
+    later = measured(later)
     forecast = forecast if forecast.single else forecast.pooled()
-    predicted, seen = forecast.take(outcome.locate(forecast.layout)), outcome.moments.means
-    expected = predicted.marginals.widened(outcome.moments.variances)
+    predicted, seen = forecast.take(later.locate(forecast.layout)), later.moments.means
+    expected = predicted.marginals.widened(later.moments.variances)
     tails = np.maximum(expected.tail(seen, below=True), expected.tail(seen, below=False))
     has_density = (expected.sds > 0).any(axis=0).all()
     return {

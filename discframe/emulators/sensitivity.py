@@ -46,7 +46,7 @@ class Sensitivity(Tabulated):
 
 
 def sensitivity(
-    model: Predictor | Simulator, outputs: Outputs = None, *, samples: int = 4096, seed: int = 0
+    model: Predictor | Simulator, outputs: Outputs = None, *, draws: int = 4096, seed: int = 0
 ) -> Sensitivity:
     """Sobol' indices, with the inputs drawn independently from their priors.
 
@@ -59,11 +59,11 @@ def sensitivity(
     Args:
         model: A fitted emulator, whose mean is analysed, or a fast simulator.
         outputs: Which outputs; all by default.
-        samples: Rounded up to a power of two. It evaluates (inputs + 2) times as many points.
+        draws: Rounded up to a power of two. It evaluates (inputs + 2) times as many points.
         seed: Scrambles the points; two seeds differ by the sampling error.
     """
     inputs = len(model.space)
-    first, second = np.hsplit(_quantiles(model, 2 * inputs, samples, seed), 2)
+    first, second = np.hsplit(_quantiles(model, 2 * inputs, draws, seed), 2)
     evaluate = partial(_evaluate, model, outputs)
     layout, at_first = evaluate(first)
     both = np.array([at_first, evaluate(second)[1]])
@@ -84,7 +84,7 @@ def main_effects(
     outputs: Outputs = None,
     *,
     levels: int = 21,
-    samples: int = 256,
+    draws: int = 256,
     seed: int = 0,
 ) -> xr.Dataset:
     """E(f | x_i) along ``input`` and ``input_level``, with x_i in ``input_value``.
@@ -93,20 +93,20 @@ def main_effects(
         model: A fitted emulator, whose mean is analysed, or a fast simulator.
         outputs: Which outputs; all by default.
         levels: How many values of each input, evenly over its range.
-        samples: How many draws of the other inputs from their priors; rounded up to a power of two.
+        draws: How many of the other inputs from their priors; rounded up to a power of two.
         seed: Scrambles those draws.
     """
     if levels < 2:
         raise InputError(f"levels must be at least 2, not {levels}.")
     space = model.space
-    draws = space.from_quantiles(_quantiles(model, len(space), samples, seed))
+    others = space.from_quantiles(_quantiles(model, len(space), draws, seed))
     grid = space.from_unit(np.linspace(np.zeros(len(space)), 1, levels)).T
     effects = []
     for at, values in enumerate(grid):
-        points = np.tile(draws, (levels, 1))
-        points[:, at] = values.repeat(len(draws))
+        points = np.tile(others, (levels, 1))
+        points[:, at] = values.repeat(len(others))
         layout, means = _means(model, outputs, points)
-        effects.append(means.reshape(levels, len(draws), -1).mean(axis=1))
+        effects.append(means.reshape(levels, len(others), -1).mean(axis=1))
     labelled = _labelled(model, layout, np.array(effects), "input_level")
     return labelled.assign_coords(input_value=(("input", "input_level"), grid))
 
@@ -119,15 +119,15 @@ def _labelled(
     return layout.dataset(values, "input", *dims).assign_coords(input=list(model.space.names))
 
 
-def _quantiles(model: Predictor | Simulator, columns: int, samples: int, seed: int) -> Array:
+def _quantiles(model: Predictor | Simulator, columns: int, draws: int, seed: int) -> Array:
     if isinstance(model, Simulator) and not model.fast:
         raise InputError(
             "Sensitivity takes thousands of runs. Pass a fitted emulator, or a simulator that is "
             "marked fast=True."
         )
-    if samples < 2:
-        raise InputError(f"samples must be at least 2, not {samples}.")
-    return stats.qmc.Sobol(columns, rng=seed).random_base2(int(samples - 1).bit_length())
+    if draws < 2:
+        raise InputError(f"draws must be at least 2, not {draws}.")
+    return stats.qmc.Sobol(columns, rng=seed).random_base2(int(draws - 1).bit_length())
 
 
 def _evaluate(

@@ -241,7 +241,7 @@ def counted(abc, folder=None, *, stop_at=np.inf, function=noisy, z=1.0, cheap=Tr
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_tolerance_that_nothing_meets_ends_at_the_budget(method):
-    abc = ABC(0.1, method=method, most_calls=9000)
+    abc = ABC(0.1, method=method, budget=9000)
     study, calls = counted(abc, function=lambda x: {"y": x}, z=9.0)
     assert calls == 9000 + len(study.runs)
     assert "No particle meets that" in study.findings[-1]
@@ -264,9 +264,9 @@ def test_a_negative_distance_is_refused():
 @pytest.mark.parametrize(
     ("abc", "message"),
     [
-        (ABC(0.1, most_calls=700), "this is the prior"),
-        (ABC(method="rejection", most_calls=1000), "this is the prior"),
-        (ABC(method="rejection", most_calls=1500), "little more than the prior"),
+        (ABC(0.1, budget=700), "this is the prior"),
+        (ABC(method="rejection", budget=1000), "this is the prior"),
+        (ABC(method="rejection", budget=1500), "little more than the prior"),
     ],
 )
 def test_a_small_budget_says_that_it_gives_the_prior(abc, message):
@@ -313,7 +313,7 @@ def test_hidden_randomness_is_refused_and_a_passed_check_is_remembered(tmp_path)
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_larger_budget_goes_on_to_the_answer_of_a_fresh_run(method, tmp_path):
-    small, large = (ABC(0.01, method=method, most_calls=most) for most in (20_000, 40_000))
+    small, large = (ABC(0.01, method=method, budget=most) for most in (20_000, 40_000))
     first, _ = counted(small, tmp_path)
     (fresh, calls), (resumed, more) = counted(large), counted(large, tmp_path)
     assert_same(fresh, resumed)
@@ -346,14 +346,14 @@ def test_a_time_budget_holds_within_a_batch_and_changes_no_generation():
     timed, _ = counted(ABC(0.01, draws=50, most_seconds=0.3), function=slow, cheap=False)
     assert time.monotonic() - start < 1.5
     assert "budget of time" in timed.findings[0]
-    whole, _ = counted(ABC(0.01, draws=50, most_calls=60), cheap=False)
+    whole, _ = counted(ABC(0.01, draws=50, budget=60), cheap=False)
     np.testing.assert_array_equal(timed.posterior.draws, whole.posterior.draws)
 
 
 def test_with_no_tolerance_it_falls_until_little_is_accepted():
     table = ABC(draws=200).run(toy_study()).results["generations"].table
     assert table["acceptance_rate"].iloc[-1] < 0.02 <= table["acceptance_rate"].iloc[-2]
-    nearest = ABC(method="rejection", draws=100, most_calls=10_000).run(toy_study())
+    nearest = ABC(method="rejection", draws=100, budget=10_000).run(toy_study())
     assert nearest.results["generations"].calls == 10_000
     assert nearest.posterior.details["acceptance_rate"] == 0.01
 
@@ -427,7 +427,7 @@ def test_a_forecast_from_a_gaussian_kernel_has_the_closed_form():
 def test_it_conforms_and_is_reported():
     costly = Study(FunctionSimulator(noisy, LINE), Observations({"y": 1.0}, sd=0))
     check_analysis(ABC(2, draws=20), costly)
-    study = ABC(0.001, most_calls=5000).run(toy_study())
+    study = ABC(0.001, budget=5000).run(toy_study())
     with plot.detached():
         drawn = plot.generations(study).axes[0].lines[0].get_ydata()
     np.testing.assert_array_equal(drawn, study.results["generations"].table["tolerance"][1:])
@@ -444,8 +444,8 @@ def test_it_conforms_and_is_reported():
         ({"distance": "euclid"}, "one of euclidean"),
         ({"scale": [1, 2]}, "one for each summary"),
         ({"scale": np.inf}, "scale must be one finite number"),
-        ({"method": "rejection", "most_calls": 500}, "needs 600 runs"),
-        ({"learn": True, "most_calls": 2500}, "needs 3,000 runs.*pilot of 2,400"),
+        ({"method": "rejection", "budget": 500}, "needs 600 runs"),
+        ({"learn": True, "budget": 2500}, "needs 3,000 runs.*pilot of 2,400"),
         ({"kernel": "gaussian", "tolerance": 1}, "takes no tolerance"),
         ({"kernel": "gaussian"}, "there is none on y"),
         ({"summaries": lambda data: data.mean()}, "a row for each run"),

@@ -180,7 +180,7 @@ def test_summaries_that_are_never_finite_are_an_error():
 def test_the_budget_holds_and_a_rough_answer_says_so():
     calls = []
     study = line_study(lambda a, rng: calls.append(len(a)) or shifted(a, rng))
-    study = GPABC(most_calls=1700, precision=0.01).run(study)
+    study = GPABC(budget=1700, precision=0.01).run(study)
     assert 1700 - 30 < sum(calls) == study.posterior.details["calls"] <= 1700
     assert any("short of the precision" in finding for finding in study.findings)
 
@@ -298,7 +298,7 @@ def test_it_conforms():
     ("options", "message"),
     [
         ({"replicates": 8}, "9 replicates or more"),
-        ({"most_calls": 500}, "most_calls must be over 1,000"),
+        ({"budget": 500}, "budget must be over 1,000"),
         ({"tolerance": [1, 2]}, "tolerance must be"),
         ({"tolerance": 0}, "tolerance must be"),
         ({"summaries": np.mean}, "a row for each run"),

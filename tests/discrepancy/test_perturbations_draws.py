@@ -133,7 +133,7 @@ def test_a_mixture_changes_the_same_settings_whichever_part_is_chosen():
     [
         (lambda: df.FixedParameter("k", stats.norm()), "an argument that has a default"),
         (lambda: df.FixedParameter("leak", stats.norm(), relative=True), "no factor changes"),
-        (lambda: df.Subgroups("plain", 0.1, over="age"), r"varying=\{'plain': \{'age'"),
+        (lambda: df.Subgroups("plain", 0.1, dim="age"), r"varying=\{'plain': \{'age'"),
         (lambda: df.Subgroups("cells", 0.1), "two or more groups"),
         (lambda: df.Subgroups("rate", 0.1, weights=[1, 2]), "only with keep_mean"),
         (lambda: df.Subgroups("rate", 0.1, keep_mean=True, weights=[1]), "must be 2 numbers"),

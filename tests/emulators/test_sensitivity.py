@@ -35,7 +35,7 @@ def test_it_finds_ishigamis_indices(emulated):
 
 
 def test_constant_missing_and_shifted_outputs():
-    total = sensitivity(SIMULATOR, samples=500).total
+    total = sensitivity(SIMULATOR, draws=500).total
     assert not total["flat"].any()
     np.testing.assert_allclose(total["far"], total["y"], atol=1e-6)
     holed = FunctionSimulator(
@@ -45,7 +45,7 @@ def test_constant_missing_and_shifted_outputs():
 
 
 def test_it_finds_ishigamis_main_effects():
-    effects = main_effects(SIMULATOR, "y", samples=1024)
+    effects = main_effects(SIMULATOR, "y", draws=1024)
     x = np.linspace(-np.pi, np.pi, 21)
     np.testing.assert_allclose(effects["input_value"].sel(input="b"), x)
     expected = [np.sin(x) * (1 + 0.1 * np.pi**4 / 5) + 3.5, 7 * np.sin(x) ** 2, 0 * x + 3.5]

@@ -64,7 +64,7 @@ class ABC(Analysis):
 
     Args:
         tolerance: The largest distance to accept. By default it falls until a generation of SMC
-            accepts under 2% of its runs, or rejection has spent ``most_calls``.
+            accepts under 2% of its runs, or rejection has spent ``budget``.
         method: ``"smc"`` lowers the tolerance by generations, and proposes near the last one.
             ``"rejection"`` proposes from the prior. ``"mcmc"`` runs chains from a small SMC.
         draws: The least effective number of draws.
@@ -78,7 +78,7 @@ class ABC(Analysis):
         discrepancy: By default, the study's own.
         kernel: By default ``"gaussian"`` if ``discrepancy`` is given and nothing about distance is,
             and otherwise ``"uniform"``.
-        most_calls: The budget of runs. By default 20,000; or for a fast simulator 200,000, and
+        budget: The most runs. By default 20,000; or for a fast simulator 200,000, and
             10 million if it is vectorised too.
         most_seconds: The budget of time, for each attempt.
     """
@@ -102,7 +102,7 @@ class ABC(Analysis):
         kw_only=True,
         validator=one_of("uniform", "gaussian"),
     )
-    most_calls: int | None = field(default=None, kw_only=True, validator=count(1, 10**12))
+    budget: int | None = field(default=None, kw_only=True, validator=count(1, 10**12))
     most_seconds: float | None = field(
         default=None, kw_only=True, validator=attrs.validators.optional(positive)
     )
@@ -132,7 +132,7 @@ class ABC(Analysis):
             raise InputError(
                 f"ABC needs {least:,} runs just to sample the prior"
                 + f", with a pilot of {pilot:,}" * bool(pilot)
-                + f". Raise most_calls from {self._budget(study):,} to many times that."
+                + f". Raise budget from {self._budget(study):,} to many times that."
             )
         if study.layout is not None:
             checks.check_kernel(self._kernel(study), study)
@@ -144,7 +144,7 @@ class ABC(Analysis):
     def _budget(self, study: Study) -> int:
         assert study.simulator is not None
         fast, vectorised = study.simulator.fast, study.simulator.vectorised
-        return self.most_calls or ((10**7 if vectorised else 200_000) if fast else 20_000)
+        return self.budget or ((10**7 if vectorised else 200_000) if fast else 20_000)
 
     def _summariser(self, study: Study) -> Summariser:
         assert study.observations is not None
@@ -213,7 +213,7 @@ class ABC(Analysis):
         space, region, summariser = study.space, study.region, self._summariser(study)
         levels = np.linspace(0.001, 0.999, 101)[:, None].repeat(len(space), axis=1)
         centre = np.ones(len(space)) if self.learn else summariser.observed
-        settings = evolve(self, most_calls=budget, most_seconds=None, discrepancy=None)
+        settings = evolve(self, budget=budget, most_seconds=None, discrepancy=None)
         return study.runner.checkpoint(
             [attrs.asdict(settings, recurse=False), study.seed, study.derived],
             [summariser.identity, probed(lambda s: measure(self.distance, s, centre), centre)],

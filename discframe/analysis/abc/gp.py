@@ -70,7 +70,7 @@ class GPABC(Analysis):
         inputs: The inputs in the first wave; by default 40 for each input of the space. After a
             wave that fails to halve the region, the next has half as many again.
         waves: The most waves.
-        most_calls: The budget of runs.
+        budget: The most runs.
         precision: The sd of the log likelihood, over the posterior, at which to stop.
         threshold: By default 10, and more with over four inputs, so that the cut loses at most
             0.1% of a Gaussian posterior.
@@ -89,7 +89,7 @@ class GPABC(Analysis):
     replicates: int | None = field(default=None, kw_only=True, validator=count(1, 10**5))
     inputs: int | None = field(default=None, kw_only=True, validator=count(1, _MOST_INPUTS))
     waves: int = field(default=8, kw_only=True, validator=count(1, 100))
-    most_calls: int | None = field(default=None, kw_only=True, validator=count(1, 10**10))
+    budget: int | None = field(default=None, kw_only=True, validator=count(1, 10**10))
     precision: float = field(default=0.3, kw_only=True, validator=positive)
     threshold: float | None = field(default=None, kw_only=True, validator=optional(positive))
     emulator: Emulator | None = field(
@@ -122,7 +122,7 @@ class GPABC(Analysis):
             raise InputError(f"This likelihood needs {least} replicates or more, not {replicates}.")
         if self._affordable(self._first_size(study), replicates, 1) < (least := usual_runs(study)):
             raise InputError(
-                f"The first wave needs at least {least} inputs, and so most_calls must be over "
+                f"The first wave needs at least {least} inputs, and so budget must be over "
                 f"{least * replicates:,}."
             )
         if study.layout is not None:
@@ -151,9 +151,7 @@ class GPABC(Analysis):
         return self.inputs or min(40 * len(study.space), _MOST_INPUTS)
 
     def _affordable(self, size: int, replicates: int, spent: int) -> int:
-        return (
-            size if self.most_calls is None else min(size, (self.most_calls - spent) // replicates)
-        )
+        return size if self.budget is None else min(size, (self.budget - spent) // replicates)
 
     def planned_runs(self, study: Study) -> int:
         """The runs of every wave that it may make. A fast simulator's are not kept, or counted."""
@@ -163,7 +161,7 @@ class GPABC(Analysis):
         while len(sizes) < self.waves:
             sizes.append(_grown(sizes[-1]))
         runs = 1 + sum(sizes) * self._estimator(study).replicates
-        return min(runs, self.most_calls or runs)
+        return min(runs, self.budget or runs)
 
     def apply(self, study: Study) -> Study:
         """Add waves to the study's region, and give it its posterior."""

@@ -27,7 +27,7 @@ def note_precision(study: Study, calls: int, doubt: float, precision: float) -> 
         return study.noting(finding, settled=True)
     return study.noting(
         f"{finding} That is short of the precision of {precision:g}, so the posterior is rough: "
-        "raise most_calls, waves or replicates.",
+        "raise budget, waves or replicates.",
         level=logging.WARNING,
         settled=False,
     )

@@ -15,7 +15,7 @@ from discframe.core.arrays import chunks
 from discframe.core.errors import SimulatorError
 from discframe.running.checkpoints import Checkpoint
 
-OUT_OF_CALLS, OUT_OF_TIME = "most_calls", "most_seconds"
+OUT_OF_CALLS, OUT_OF_TIME = "budget", "most_seconds"
 
 _RUNS_A_TERM = 20
 _LEAST_PILOT = 20
@@ -67,7 +67,7 @@ class Sampler:
         """Go on from the checkpoint until the method ends or a budget runs out."""
         fresh = Progress(self.trials.tally)
         shared = (self.checkpoint and self.checkpoint.load()) or fresh
-        affordable = shared.tally.calls < self.trials.most_calls
+        affordable = shared.tally.calls < self.trials.budget
         progress = (self.ending and self.ending.load()) or (shared if affordable else fresh)
         self.trials.tally = progress.tally
         while not progress.stopped and not self._is_done(progress.stage):

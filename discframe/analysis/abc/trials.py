@@ -36,7 +36,7 @@ class Trials:
     Attributes:
         batches: Makes the runs.
         kernel: Judges them.
-        most_calls: The budget.
+        budget: The most runs.
         bar: Shows progress.
         tally: What has been spent.
         runs: The runs themselves, if ``batches`` keeps them.
@@ -44,7 +44,7 @@ class Trials:
 
     batches: Batches
     kernel: Kernel
-    most_calls: int
+    budget: int
     bar: Any
     tally: Tally = field(factory=Tally)
     runs: list[Runs] = field(factory=list)
@@ -59,7 +59,7 @@ class Trials:
     @property
     def left(self) -> int:
         """The calls that remain."""
-        return self.most_calls - self.tally.calls
+        return self.budget - self.tally.calls
 
     def generator(self, *identity: Identity) -> np.random.Generator:
         """The randomness of one step."""

@@ -22,7 +22,7 @@ class Subgroups(Composable):
     Args:
         parameters: The inputs or fixed parameters that differ between groups.
         sd: The sd of the log of a factor, whose mean is one; or the sd of an offset.
-        over: The dimension that lists the groups, if there is more than one besides ``time``.
+        dim: The dimension that lists the groups, if there is more than one besides ``time``.
         length: For ordered groups, the distance at which the correlation exp(-distance / length)
             is 1/e: in the labels' units if they are numbers, and otherwise in places. By default
             the groups are independent.
@@ -33,7 +33,7 @@ class Subgroups(Composable):
 
     parameters: tuple[str, ...] = field(converter=as_names)
     sd: float = field(validator=positive)
-    over: str | None = field(default=None, kw_only=True)
+    dim: str | None = field(default=None, kw_only=True)
     length: float | None = field(default=None, kw_only=True, validator=optional(positive))
     keep_mean: bool = field(default=False, kw_only=True)
     weights: Sequence[float] | Mapping[str, float] | None = field(default=None, kw_only=True)
@@ -46,7 +46,7 @@ class Subgroups(Composable):
     @property
     def label(self) -> str:
         """Such as ``contact by age``."""
-        return f"{listing(self.parameters)} by {self.over or 'group'}"
+        return f"{listing(self.parameters)} by {self.dim or 'group'}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
@@ -54,7 +54,7 @@ class Subgroups(Composable):
         """Draw each group's factor or offset, which holds along any other dimension."""
         changes = {}
         for name in self.parameters:
-            target = Target.of(defaults, name, relative=self.relative, example=self.over or "group")
+            target = Target.of(defaults, name, relative=self.relative, example=self.dim or "group")
             grid, dim = target.grid, self._dimension(name, target.grid)
             along = [-1 if each == dim else 1 for each in grid.dims]
             standard = self._standard(grid[dim].values, count, rng).reshape(count, *along)
@@ -68,12 +68,12 @@ class Subgroups(Composable):
         return changes
 
     def _dimension(self, name: str, grid: xr.DataArray) -> Hashable:
-        dims = [d for d in grid.dims if (d == self.over if self.over else d != "time")]
+        dims = [d for d in grid.dims if (d == self.dim if self.dim else d != "time")]
         if len(dims) > 1:
-            raise InputError(f"Say with over= which of {listing(dims)} lists the groups.")
+            raise InputError(f"Say with dim= which of {listing(dims)} lists the groups.")
         if not dims or grid.sizes[dims[0]] < 2:
             role = "variation" if self.relative else "offset"
-            advice = how_to_declare(name, [self.over or "group"], role)
+            advice = how_to_declare(name, [self.dim or "group"], role)
             raise InputError(f"{name!r} does not have two or more groups. {advice}")
         return dims[0]
 
