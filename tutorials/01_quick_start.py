@@ -34,7 +34,8 @@ time = np.arange(1, 7)
 
 
 def decay(rate, initial=100.0):
-    return xr.Dataset({"mass": ("time", initial * np.exp(-rate * time))}, {"time": time})
+    mass = initial * np.exp(-rate * time)
+    return xr.Dataset({"mass": ("time", mass)}, {"time": time})
 
 
 simulator = FunctionSimulator(decay, ParameterSpace({"rate": (0.1, 1.0)}))

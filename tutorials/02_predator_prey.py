@@ -25,7 +25,9 @@ world = predator_prey.World.gillespie(seed=0)
 # The model is fast, so its 750 runs are judged directly. Only the counts up to time 5 are used.
 
 cautious = ExternalDiscrepancy(relative_sd=0.15)
-study = HistoryMatch(cautious, runs=750).run(Study(predator_prey.simulator(), world.past))
+study = HistoryMatch(cautious, runs=750).run(
+    Study(predator_prey.simulator(), world.past)
+)
 plot.outputs(study, later=world.future)
 
 # %%
@@ -61,7 +63,9 @@ plot.discrepancy_by_input(study)
 
 study = HistoryMatch().run(study).derive(*predator_prey.PEAKS)
 second_peaks = predator_prey.peak_names(2)
-study = Forecast(second_peaks, weighting="equal", inputs=60, given=world.first_peaks).run(study)
+study = Forecast(
+    second_peaks, weighting="equal", inputs=60, given=world.first_peaks
+).run(study)
 print(study.forecast)
 print(world.peaks[second_peaks].to_pandas())
 plot.forecast_pairs(study, [second_peaks[:2], second_peaks[2:]], truth=world.peaks)

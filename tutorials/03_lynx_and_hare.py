@@ -67,7 +67,9 @@ space = ParameterSpace(
         "first_lynx": (2, 8),
     }
 )
-simulator = ODESimulator(lotka_volterra, space, {"hare": "first_hare", "lynx": "first_lynx"}, years)
+simulator = ODESimulator(
+    lotka_volterra, space, {"hare": "first_hare", "lynx": "first_lynx"}, years
+)
 start = Study(simulator, past, seed=1)
 
 # %%
@@ -88,7 +90,9 @@ assessed = Pipeline(
         HistoryMatch(ExternalDiscrepancy(relative_sd=0.25)),
         DiscrepancyAssessment(
             [
-                TimeVarying(["birth", "predation", "death", "conversion"], sd=0.1, timescale=3),
+                TimeVarying(
+                    ["birth", "predation", "death", "conversion"], sd=0.1, timescale=3
+                ),
                 StateNoise(["hare", "lynx"], sd=0.05),
             ],
             external=ExternalDiscrepancy(relative_sd=0.05),
@@ -120,7 +124,9 @@ forecasts = {
     "assessed, equal weights": equal.run(assessed).forecast,
 }
 print(
-    pd.DataFrame({name: score_forecast(each, later) for name, each in forecasts.items()}).T.round(2)
+    pd.DataFrame(
+        {name: score_forecast(each, later) for name, each in forecasts.items()}
+    ).T.round(2)
 )
 
 # %%

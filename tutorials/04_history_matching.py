@@ -46,7 +46,12 @@ space = ParameterSpace(
     }
 )
 simulator = FunctionSimulator(epidemic, space)
-counts = {"ill_day_15": 42, "ill_day_30": 255, "ill_day_50": 1650, "ever_infected": 9350}
+counts = {
+    "ill_day_15": 42,
+    "ill_day_30": 255,
+    "ill_day_50": 1650,
+    "ever_infected": 9350,
+}
 errors = {"ill_day_15": 4, "ill_day_30": 20, "ill_day_50": 60, "ever_infected": 100}
 
 # %%
@@ -102,7 +107,10 @@ plot.space_removed(study)
 
 for rule in ("guarded", "standard"):
     region = study.region.under(rule)
-    print(f"{rule}: {region.volume:.2g} of the space, with standard error {region.volume_se:.1g}")
+    print(
+        f"{rule}: {region.volume:.2g} of the space, "
+        f"with standard error {region.volume_se:.1g}"
+    )
 
 # %%
 # Choosing runs by entropy
@@ -118,7 +126,8 @@ for design in ("space-filling", "entropy"):
     match = HistoryMatch(discrepancy, design=design, budget=40)
     region = match.run(Study(simulator, study.observations, seed=1)).region
     print(
-        f"{design}: {truth.contains(region.witnesses).mean():.0%} of the region matches, "
+        f"{design}: {truth.contains(region.witnesses).mean():.0%} "
+        "of the region matches, "
         f"and it holds {region.contains(truth.witnesses).mean():.1%} of the matches"
     )
 
@@ -131,7 +140,9 @@ for design in ("space-filling", "entropy"):
 
 def match_again(**changes):
     observations = Observations(counts | changes, errors)
-    return HistoryMatch(discrepancy, budget=0).run(Study(simulator, observations, runs=study.runs))
+    return HistoryMatch(discrepancy, budget=0).run(
+        Study(simulator, observations, runs=study.runs)
+    )
 
 
 print(match_again(ever_infected=93_500))

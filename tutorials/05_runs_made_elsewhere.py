@@ -23,10 +23,15 @@ from discframe.tables import read_ranges, read_runs, read_targets
 scratch = TemporaryDirectory()
 folder = Path(scratch.name)
 (folder / "ranges.csv").write_text(
-    "name,lower,upper,scale\ncontact,0.2,0.8,linear\nrecovery,0.05,0.2,linear\nseeded,1,50,log\n"
+    "name,lower,upper,scale\n"
+    "contact,0.2,0.8,linear\n"
+    "recovery,0.05,0.2,linear\n"
+    "seeded,1,50,log\n"
 )
 (folder / "targets.csv").write_text(
-    "output,value,sd,lower,upper,discrepancy_sd\npeak,3000,60,,,80\nday 20,,,500,700,20\n"
+    "output,value,sd,lower,upper,discrepancy_sd\n"
+    "peak,3000,60,,,80\n"
+    "day 20,,,500,700,20\n"
 )
 space = read_ranges(folder / "ranges.csv")
 observations, discrepancy = read_targets(folder / "targets.csv")

@@ -83,7 +83,10 @@ study = Pipeline(
     [
         HistoryMatch(ExternalDiscrepancy(sd=8), waves=2),
         DiscrepancyAssessment(
-            [FixedParameter("room", stats.norm(27, 3))], inputs=8, draws=12, draws_alone=0
+            [FixedParameter("room", stats.norm(27, 3))],
+            inputs=8,
+            draws=12,
+            draws_alone=0,
         ),
         HistoryMatch(waves=1),
         Forecast(),

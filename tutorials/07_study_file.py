@@ -19,7 +19,9 @@ lake = Path(scratch.name, "lake")
 
 def discframe(command):
     words = [sys.executable, "-m", "discframe", *command.split()]
-    done = subprocess.run(words, cwd=scratch.name, check=True, capture_output=True, text=True)
+    done = subprocess.run(
+        words, cwd=scratch.name, check=True, capture_output=True, text=True
+    )
     print(done.stdout)
 
 

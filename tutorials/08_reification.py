@@ -51,7 +51,9 @@ def drifting(share):
     return ExternalDiscrepancy(relative_sd=share, lengths={"time": 150})
 
 
-direct = ReifiedDiscrepancy(drifting(0.1), by_term={"1": drifting(0.03)}, gamma=0.8, delta=0.6)
+direct = ReifiedDiscrepancy(
+    drifting(0.1), by_term={"1": drifting(0.03)}, gamma=0.8, delta=0.6
+)
 
 # %%
 # Structural reification

@@ -99,7 +99,10 @@ plot.consistency(study)
 future = {"infectious": {"time": slice(38.5, None)}}
 study = Forecast(future, decisions=nobody_acts).run(study)
 chance = study.forecast.exceedance(CAPACITY)["infectious"]
-print(f"On day {chance.idxmax():g}, the chance of being over capacity is {chance.max():.0%}.")
+print(
+    f"On day {chance.idxmax():g}, "
+    f"the chance of being over capacity is {chance.max():.0%}."
+)
 figure = plot.forecast(study, later=counted(38.5, None))
 figure.axes[0].axhline(CAPACITY, color="grey", linestyle="dashed")
 
@@ -120,7 +123,9 @@ def loss(outputs, distancing):
 
 def choosing(forecast):
     options = {"distancing": [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6]}
-    return ControlChoice(options, loss, above={"infectious": CAPACITY}, forecast=forecast)
+    return ControlChoice(
+        options, loss, above={"infectious": CAPACITY}, forecast=forecast
+    )
 
 
 study = choosing(Forecast(future)).run(study)
@@ -130,7 +135,10 @@ choices = {
     "without": trusting.results["choices"],
 }
 for name, each in choices.items():
-    print(f"{name}: least loss {each.best()}; within a risk of 5% {each.best(most_risk=0.05)}")
+    print(
+        f"{name}: least loss {each.best()}; "
+        f"within a risk of 5% {each.best(most_risk=0.05)}"
+    )
 plot.choices(choices)
 
 # %%
@@ -139,12 +147,19 @@ plot.choices(choices)
 table = study.results["choices"].to_dataset().to_dataframe().set_index("distancing")
 worlds = {option: world(option).sel(future["infectious"]) for option in table.index}
 actual = {
-    "actual loss": {option: loss(each, option).item() for option, each in worlds.items()},
-    "actual peak": {option: each["infectious"].max().item() for option, each in worlds.items()},
+    "actual loss": {
+        option: loss(each, option).item() for option, each in worlds.items()
+    },
+    "actual peak": {
+        option: each["infectious"].max().item() for option, each in worlds.items()
+    },
 }
 table["risk without"] = choices["without"].to_dataset()["risk"].values
 print(
-    table[["loss", "risk", "risk without"]].join(pd.DataFrame(actual).round()).round(2).to_string()
+    table[["loss", "risk", "risk without"]]
+    .join(pd.DataFrame(actual).round())
+    .round(2)
+    .to_string()
 )
 
 # %%
@@ -160,7 +175,9 @@ print(
 
 sources = ["time-varying reproduction", "initial exposed"]
 study = DiscrepancyScaling(
-    [0.5, 2], sources=sources, forecast=Forecast(future, decisions=nobody_acts, inputs=1000)
+    [0.5, 2],
+    sources=sources,
+    forecast=Forecast(future, decisions=nobody_acts, inputs=1000),
 ).run(study)
 print(study.results["scaling"])
 plot.scaling(study)
@@ -176,7 +193,9 @@ plot.scaling(study)
 
 updated = study.observing(counted(38.5, 49))
 print(updated.findings[-1])
-updated = Forecast({"infectious": {"time": slice(52.5, None)}}, decisions=nobody_acts).run(updated)
+updated = Forecast(
+    {"infectious": {"time": slice(52.5, None)}}, decisions=nobody_acts
+).run(updated)
 for name, each in {"day 35": study, "day 49": updated}.items():
     lower, upper = (end["infectious"].sel(time=63) for end in each.forecast.interval())
     print(f"On {name}, the 95% interval for day 63 is {lower:,.0f} to {upper:,.0f}.")

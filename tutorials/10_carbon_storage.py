@@ -59,7 +59,10 @@ error = emulated.mean - true
 for name in true:
     relative = np.sqrt((error[name] ** 2).mean() / true[name].var("point").mean())
     covered = (abs(error[name]) < 1.96 * emulated.sd[name]).mean()
-    print(f"{name}: the error is {relative:.0%} of the spread; 95% intervals cover {covered:.0%}")
+    print(
+        f"{name}: the error is {relative:.0%} of the spread; "
+        f"95% intervals cover {covered:.0%}"
+    )
 
 flux = {"true": true, "emulated": emulated.mean, "sd": emulated.sd}
 for title, outputs in flux.items():
@@ -78,7 +81,9 @@ world = small.run(actual, fine_detail.sample(small, 1)).outputs.isel(run=0, drop
 wells = world[["concentration"]].isel(z=[11, 14, 17], x=[3, 10, 17])
 
 noise = np.random.default_rng(0).normal(0, 0.05, (3, 3))
-study = Study(small, Observations(wells + noise, sd=0.05)).simulate(carbon.design(small.space, 40))
+study = Study(small, Observations(wells + noise, sd=0.05)).simulate(
+    carbon.design(small.space, 40)
+)
 perfect = HistoryMatch(waves=1).run(study)
 print(perfect)
 print("The actual coefficients are kept:", perfect.region.contains(actual).item())
@@ -88,7 +93,9 @@ print("The actual coefficients are kept:", perfect.region.contains(actual).item(
 # dropped modes are a known simplification, so their effect can be measured. Each perturbed run
 # draws them afresh. They move neighbouring wells together, so the wells are judged jointly.
 
-assessment = DiscrepancyAssessment([fine_detail], inputs=carbon.design(small.space, 12), draws=40)
+assessment = DiscrepancyAssessment(
+    [fine_detail], inputs=carbon.design(small.space, 12), draws=40
+)
 study = HistoryMatch(waves=1, multivariate=True).run(assessment.run(study))
 print(study)
 print("The actual coefficients are kept:", study.region.contains(actual).item())

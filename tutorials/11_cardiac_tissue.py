@@ -42,7 +42,9 @@ figure.axes[0].plot(*np.transpose(list(cardiac.PACING.values())), "r*", markersi
 # The reduction climbs to the posterior mode, and averages the model's slopes there and at ten
 # draws about it.
 
-whole = Reduction(cardiac.DISCREPANCY, points=10).run(Study(cardiac.simulator(), observed))
+whole = Reduction(cardiac.DISCREPANCY, points=10).run(
+    Study(cardiac.simulator(), observed)
+)
 informed = whole.results["reduction"]
 print(whole.findings[-1])
 informed = informed.at_rank(20)
@@ -67,7 +69,9 @@ likely = whole.space.fields_at(informed.laplace.draw(5).input_array)["velocity"]
 study = Pipeline(
     [
         DiscrepancyAssessment(
-            [TruncatedModes("velocity")], cardiac.DISCREPANCY, inputs=velocity.project(likely)
+            [TruncatedModes("velocity")],
+            cardiac.DISCREPANCY,
+            inputs=velocity.project(likely),
         ),
         Calibration(draws=400),
         Forecast("total_time", weighting="posterior"),
@@ -84,8 +88,11 @@ print(*study.findings, sep="\n")
 DRAWS = 2000
 sampled = study.space.fields_at(study.posterior.sample(DRAWS))["velocity"]
 posteriors = {
-    "20 directions": sampled * np.exp(velocity.remainder(DRAWS, np.random.default_rng(0))),
-    "Laplace": whole.space.fields_at(informed.laplace.draw(DRAWS).input_array)["velocity"],
+    "20 directions": sampled
+    * np.exp(velocity.remainder(DRAWS, np.random.default_rng(0))),
+    "Laplace": whole.space.fields_at(informed.laplace.draw(DRAWS).input_array)[
+        "velocity"
+    ],
 }
 means = {f"Mean: {name}": each.mean("point") for name, each in posteriors.items()}
 plot.field({"Truth": truth, **means})
@@ -93,16 +100,23 @@ plot.field({"Truth": truth, **means})
 # %%
 
 slow = truth < cardiac.SLOW
-chances = {name: (each < cardiac.SLOW).mean("point") for name, each in posteriors.items()}
-plot.field({"Truth": slow * 1.0, **chances}, label="probability of a velocity below 0.45 m/s")
+chances = {
+    name: (each < cardiac.SLOW).mean("point") for name, each in posteriors.items()
+}
+plot.field(
+    {"Truth": slow * 1.0, **chances}, label="probability of a velocity below 0.45 m/s"
+)
 
 for name, fields in posteriors.items():
     lower, upper = fields.quantile([0.025, 0.975], "point")
     held, flagged = (lower < truth) & (truth < upper), chances[name] > 0.5
     print(
-        f"{name}: {(flagged & slow).sum():d} of {slow.sum():d} slow nodes are probably slow, and "
-        f"{(flagged & ~slow).sum():d} healthy ones. The 95% intervals hold the truth at "
-        f"{held.mean():.0%} of all nodes, and {held.where(slow).mean():.0%} of the slow ones."
+        f"{name}: {(flagged & slow).sum():d} of "
+        f"{slow.sum():d} slow nodes are probably slow, and "
+        f"{(flagged & ~slow).sum():d} healthy ones. "
+        "The 95% intervals hold the truth at "
+        f"{held.mean():.0%} of all nodes, "
+        f"and {held.where(slow).mean():.0%} of the slow ones."
     )
 
 # %%
@@ -119,7 +133,11 @@ for name, fields in posteriors.items():
 
 lower, upper = (end["total_time"] for end in study.forecast.interval())
 actual = cardiac.world()["total_time"]
-print(xr.Dataset({"lower": lower, "upper": upper, "actual": actual}).to_dataframe().round(1))
+print(
+    xr.Dataset({"lower": lower, "upper": upper, "actual": actual})
+    .to_dataframe()
+    .round(1)
+)
 
 # %%
 # All three intervals hold what happens in the world.

@@ -69,12 +69,19 @@ def compare(emulators, runs):
         for name, emulator in emulators.items():
             found = diagnose(emulator.fit(design), test)
             rows.append((name, found.to_dataset()["rmse"].item(), found.within(1.96)))
-    table = pd.DataFrame(rows, columns=["emulator", "rms error", "within the 95% interval"])
+    table = pd.DataFrame(
+        rows, columns=["emulator", "rms error", "within the 95% interval"]
+    )
     return table.groupby("emulator", sort=False).mean().round(2)
 
 
 plain = BayesLinearEmulator()
-print(compare({"plain": plain, "symmetric": symmetric, "all constraints": constrained}, runs=60))
+print(
+    compare(
+        {"plain": plain, "symmetric": symmetric, "all constraints": constrained},
+        runs=60,
+    )
+)
 
 # %%
 # Here are two cuts through the surface. The plain emulator does not know that the first is its own
@@ -82,16 +89,31 @@ print(compare({"plain": plain, "symmetric": symmetric, "all constraints": constr
 
 runs = simulator.run(latin_hypercube(space, 60))
 tilt, distance = np.linspace(-np.pi / 2, np.pi / 2, 101), np.linspace(9, 20, 101)
-turning = {"closeness": 1 / 4.6, "first_tilt": tilt, "second_tilt": 1.0, "twist": np.pi / 2}
-parting = {"closeness": 1 / distance, "first_tilt": 1.2, "second_tilt": 0.6, "twist": 1.0}
-cuts = [("tilt of one molecule (radians)", tilt, turning), ("distance (Å)", distance, parting)]
+turning = {
+    "closeness": 1 / 4.6,
+    "first_tilt": tilt,
+    "second_tilt": 1.0,
+    "twist": np.pi / 2,
+}
+parting = {
+    "closeness": 1 / distance,
+    "first_tilt": 1.2,
+    "second_tilt": 0.6,
+    "twist": 1.0,
+}
+cuts = [
+    ("tilt of one molecule (radians)", tilt, turning),
+    ("distance (Å)", distance, parting),
+]
 
 figure, panels = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
 for panel, (label, along, points) in zip(panels, cuts, strict=True):
     for name, emulator in {"plain": plain, "all constraints": constrained}.items():
         predicted = emulator.fit(runs).predict(points)
         panel.plot(along, predicted.mean["energy"], label=name)
-        panel.fill_between(along, *(end["energy"] for end in predicted.interval()), alpha=0.2)
+        panel.fill_between(
+            along, *(end["energy"] for end in predicted.interval()), alpha=0.2
+        )
     panel.plot(along, potential.energy(*space.array(points).T), "k--", label="truth")
     panel.set(xlabel=label, ylabel="energy (K)")
 panels[1].legend()
@@ -125,4 +147,7 @@ for name, emulator in {"plain": plain, "symmetric, with coarse runs": both}.item
         Study(simulator, observed, seed=1)
     )
     kept = study.region.contains(test.inputs)
-    print(f"{name}: {kept.mean():.1%} left, with {kept[matches].mean():.0%} of the true matches")
+    print(
+        f"{name}: {kept.mean():.1%} left, "
+        f"with {kept[matches].mean():.0%} of the true matches"
+    )

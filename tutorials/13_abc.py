@@ -11,7 +11,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from discframe import ABC, ExternalDiscrepancy, Observations, ParameterSpace, Study, plot
+from discframe import (
+    ABC,
+    ExternalDiscrepancy,
+    Observations,
+    ParameterSpace,
+    Study,
+    plot,
+)
 from discframe.examples.toy import exact_density
 from discframe_adapters import FunctionSimulator
 
@@ -23,7 +30,9 @@ from discframe_adapters import FunctionSimulator
 
 
 def cubic(theta, rng):
-    return {"x": rng.normal(2 * (theta + 2) * theta * (theta - 2), np.sqrt(0.1 + theta**2))}
+    return {
+        "x": rng.normal(2 * (theta + 2) * theta * (theta - 2), np.sqrt(0.1 + theta**2))
+    }
 
 
 space = ParameterSpace({"theta": (-10, 10)})
@@ -42,13 +51,18 @@ studies = {eps: ABC(eps, draws=10_000).run(start) for eps in (10, 7.5, 5, 2.5, 1
 figure, panels = plt.subplots(5, sharex=True, figsize=(7, 7), layout="constrained")
 for axes, (eps, study) in zip(panels, studies.items(), strict=True):
     draws, weights = study.posterior.input_array, study.posterior.weight_array
-    axes.hist(draws, np.linspace(-3, 3, 121), weights=weights, density=True, color="#56B4E9")
+    axes.hist(
+        draws, np.linspace(-3, 3, 121), weights=weights, density=True, color="#56B4E9"
+    )
     axes.plot(*exact_density(eps), "k", linewidth=1)
     axes.plot(*exact_density(0), "k--", linewidth=0.8)
     axes.set(xlim=(-3, 3), ylabel=rf"$\epsilon$ = {eps}")
 panels[-1].set_xlabel(r"$\theta$")
 figure.legend(
-    panels[0].lines, ["quadrature", "true posterior"], loc="outside upper center", ncols=2
+    panels[0].lines,
+    ["quadrature", "true posterior"],
+    loc="outside upper center",
+    ncols=2,
 )
 
 # %%
@@ -75,6 +89,8 @@ figure = plot.generations(ABC().run(start))
 # uniform error of up to 1. If we believe in an error, we can state it as a discrepancy, and there
 # is then no tolerance to choose. A Gaussian error of the same variance gives much the same answer.
 
-stated = ABC(discrepancy=ExternalDiscrepancy(sd=1 / np.sqrt(3)), draws=10_000).run(start)
+stated = ABC(discrepancy=ExternalDiscrepancy(sd=1 / np.sqrt(3)), draws=10_000).run(
+    start
+)
 both = {"uniform": studies[1].posterior.summary, "Gaussian": stated.posterior.summary}
 print(pd.concat(both).round(2))

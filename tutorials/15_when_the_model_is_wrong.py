@@ -44,11 +44,15 @@ def model(efficiency):
 
 
 space = ParameterSpace({"efficiency": (0.3, 1.0)})
-simulator = FunctionSimulator(model, space, vectorised=True, fast=True, coords={"effort": effort})
+simulator = FunctionSimulator(
+    model, space, vectorised=True, fast=True, coords={"effort": effort}
+)
 
 
 def study_of(repeats):
-    mean = xr.DataArray(measured[:repeats].mean(axis=0), {"effort": effort}, name="work")
+    mean = xr.DataArray(
+        measured[:repeats].mean(axis=0), {"effort": effort}, name="work"
+    )
     return Study(simulator, Observations(mean, sd=0.1 / np.sqrt(repeats)), seed=1)
 
 
@@ -79,18 +83,33 @@ def interval(study):
 
 
 REPEATS = (1, 10, 100, 1000)
-studies = {(name, n): each.run(study_of(n)) for name, each in methods.items() for n in REPEATS}
-ends = pd.DataFrame({key: interval(each) for key, each in studies.items()}, ["lower", "upper"]).T
+studies = {
+    (name, n): each.run(study_of(n)) for name, each in methods.items() for n in REPEATS
+}
+ends = pd.DataFrame(
+    {key: interval(each) for key, each in studies.items()}, ["lower", "upper"]
+).T
 print(ends.unstack(sort=False).swaplevel(axis=1)[list(REPEATS)].round(3).to_string())
 
 # %%
 
-figure, panels = plt.subplots(2, 3, sharex=True, sharey=True, figsize=(9, 5), layout="constrained")
+figure, panels = plt.subplots(
+    2, 3, sharex=True, sharey=True, figsize=(9, 5), layout="constrained"
+)
 for axes, name in zip(panels.flat, methods, strict=True):
     for repeats, (lower, upper) in ends.loc[name].iterrows():
-        axes.plot([10 * repeats] * 2, [lower, upper], "_-", color="#0072B2", linewidth=3, ms=10)
+        axes.plot(
+            [10 * repeats] * 2,
+            [lower, upper],
+            "_-",
+            color="#0072B2",
+            linewidth=3,
+            ms=10,
+        )
         if np.isnan(lower):
-            axes.text(10 * repeats, 0.56, "empty", ha="center", va="center", rotation=90)
+            axes.text(
+                10 * repeats, 0.56, "empty", ha="center", va="center", rotation=90
+            )
     axes.axhline(TRUTH, color="k", linestyle="--", linewidth=1)
     axes.set(xscale="log", xlim=(4, 25_000))
     axes.set_title(name, fontsize=10)
@@ -119,4 +138,7 @@ figure.supylabel("efficiency (dashed: the truth)")
 # A calibration checks the observations against what it assumed.
 
 for name in ("plain Bayes", "calibration with discrepancy"):
-    print(name, {n: bool(studies[name, n].results["consistency"].consistent) for n in REPEATS})
+    print(
+        name,
+        {n: bool(studies[name, n].results["consistency"].consistent) for n in REPEATS},
+    )
