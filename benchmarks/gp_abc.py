@@ -20,9 +20,7 @@ def figures(quick):
     summaries = partial(ricker.wood_summaries, observed=observations.lower)
     rows = []
     for seed in range(5):
-        study = GPABC(summaries, budget=BUDGET).run(
-            Study(simulator, observations, seed=seed)
-        )
+        study = GPABC(summaries, budget=BUDGET).run(Study(simulator, observations, seed=seed))
         found = study.posterior.summary
         ratios = (found["sd"] / reference["sd"]).to_numpy()
         rows.append(
