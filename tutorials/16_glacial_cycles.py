@@ -25,7 +25,10 @@ from discframe import (
 from discframe.examples.glacial import CR14, FORCINGS, AgeModel, read_core
 
 CORE = None  # such as "core.csv"
-DATE = (780, 2)  # the age of its deepest slice and the sd of that, in thousands of years
+DATE = (
+    780,
+    2,
+)  # the age of its deepest slice and the sd of that, in thousands of years
 PRIORS = {}  # such as {"sedimentation": (2e-5, 4e-5)}, in metres a year
 
 # %%
@@ -40,13 +43,22 @@ if CORE:
 else:
     maker = AgeModel(CR14(), depths=np.arange(1, 31) * 0.15)
     medians = maker.space.from_quantiles(np.full((1, len(maker.space)), 0.5))
-    inputs = maker.space.columns(medians) | {"precession": 0.5, "obliquity": 0.5, "error": 0.08}
+    inputs = maker.space.columns(medians) | {
+        "precession": 0.5,
+        "obliquity": 0.5,
+        "error": 0.08,
+    }
     truth = maker.sample(inputs, seed=1)
     date = truth["date"][:1] + np.random.default_rng(1).normal(0, 2)
-    core = Observations({"d18o": truth["d18o"], "date": date}, sd={"d18o": 0, "date": 2})
+    core = Observations(
+        {"d18o": truth["d18o"], "date": date}, sd={"d18o": 0, "date": 2}
+    )
 
 studies = {
-    name: Study(AgeModel(CR14(forcing=FORCINGS[name]), core.values["depth"], priors=PRIORS), core)
+    name: Study(
+        AgeModel(CR14(forcing=FORCINGS[name]), core.values["depth"], priors=PRIORS),
+        core,
+    )
     for name in ("forced", "unforced")
 }
 
@@ -67,7 +79,9 @@ if truth is not None:
 # likelihood is the model's evidence. These sizes are small enough for a minute's work; for a real
 # core, use the defaults or more, with ``Study(..., workers=2, folder=...)``.
 
-analysis = SMC2(points=160, particles=64, most_particles=64, moves=5, repeats=2, proposal="bridge")
+analysis = SMC2(
+    points=160, particles=64, most_particles=64, moves=5, repeats=2, proposal="bridge"
+)
 studies = {name: analysis.run(study) for name, study in studies.items()}
 print(bayes_factors(studies, reference="unforced").round(2))
 plot.evidence(studies, reference="unforced")
@@ -81,7 +95,11 @@ plot.evidence(studies, reference="unforced")
 # The smoother draws whole histories over the posterior. With its trend removed, the age is
 # sure at the dated slice and near the top, and least sure between.
 
-study = ParticleSmoother(filters=100, most_particles=256, proposal="bridge").run(studies["forced"])
+study = ParticleSmoother(filters=100, most_particles=256, proposal="bridge").run(
+    studies["forced"]
+)
 plot.paths(study, truth, names=["d18o", "ice", "age"], detrend=["age"])
-print(study.posterior.summary.loc[["precession", "obliquity", "error", "scale"]].round(2))
+print(
+    study.posterior.summary.loc[["precession", "obliquity", "error", "scale"]].round(2)
+)
 plt.show()

@@ -41,7 +41,7 @@ _LEAST_POINTS = 500
 _FEW_INPUTS = 20
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Forecast(Analysis):
     """Forecasts reality at inputs from the region, (5.1) and (5.2), and pools the results.
 

@@ -90,7 +90,7 @@ class Filtering:
         )
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ParticleFilter(Analysis):
     """Follows a state-space model's state through the observations, at one point of its inputs.
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from discframe.core.display import brief
 from discframe.core.errors import InputError
 from discframe.statespace.noise import Noise, Values
 
@@ -14,6 +15,9 @@ class Normal(NamedTuple):
 
     mean: Values
     sd: Values = 0.0
+
+    def __repr__(self) -> str:
+        return f"Normal({brief(self.mean)}, {brief(self.sd)})"
 
 
 class Seen(NamedTuple):

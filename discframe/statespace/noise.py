@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from discframe.core.display import Described
+
 Values = Any
 """An array with a value for each particle, or anything that broadcasts to one."""
 
 _STOCK = 2**15  # drawing fewer at a time costs more in calls than in numbers
 
 
-class Noise:
+class Noise(Described):
     """Draws one random number for each particle.
 
     Attributes:

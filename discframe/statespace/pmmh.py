@@ -41,7 +41,7 @@ class _Walkers(NamedTuple):
     enough: bool = False
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class PMMH(Analysis):
     """Particle marginal Metropolis-Hastings: chains whose likelihood is a filter's estimate.
 

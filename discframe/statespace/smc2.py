@@ -43,7 +43,7 @@ class _Stage(NamedTuple):
     population: Population | None = None
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class SMC2(Analysis):
     """SMC²: weighted points from the priors meet the observations in turn, each with a filter.
 

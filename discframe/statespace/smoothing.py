@@ -33,7 +33,7 @@ _MOST_NOISE = 2  # the variance of a log likelihood, above which the particles g
 _GROWTH = 4
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ParticleSmoother(Analysis):
     """Draws paths of the state given all the observations, and forecasts any later times.
 

@@ -65,10 +65,7 @@ def test_no_public_class_loses_its_summary_to_the_one_that_attrs_writes():
     described = [each for each in classes if issubclass(each, Described) and attrs.has(each)]
     generated = [each for each in described if "attrs" in each.__repr__.__code__.co_filename]
     assert len(described) > 40
-    assert {each.__name__ for each in generated} <= {
-        *("Forecast", "Matern", "SquaredExponential"),
-        *("PMMH", "SMC2", "ParticleFilter", "ParticleSmoother"),
-    }
+    assert {each.__name__ for each in generated} <= {"Matern", "SquaredExponential"}
 
 
 def test_printing_makes_no_run(decay):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 from benchmarks.linear import Autoregression, observed
@@ -29,12 +30,15 @@ def assert_posterior(posterior, known, tolerance):
     np.testing.assert_allclose(table["sd"], known.sd, rtol=tolerance)
 
 
-def test_smc2_agrees_with_quadrature(known):
+def test_smc2_agrees_with_quadrature(known, tmp_path):
     study = SMC2().run(known.study())
     evidence = study.results["evidence"]
     assert abs(evidence.log_evidence - known.log_evidence) < 3 * evidence.error < 0.4
     assert_posterior(study.posterior, known, 0.15)
     paths = ParticleSmoother(filters=20).run(study).results["paths"]
+    for number, result in enumerate([evidence, paths]):
+        result.to_dataset().to_netcdf(file := tmp_path / f"{number}.nc")
+        xr.testing.assert_equal(xr.load_dataset(file), result.to_dataset())
     assert paths.inputs["memory"].std() > known.sd[0] / 2
     with pytest.raises(InputError, match="ParticleSmoother"):
         Forecast("y", weighting="posterior").reality(study)
