@@ -18,6 +18,8 @@ from discframe.analysis.budget import (
 )
 from discframe.analysis.prediction import (
     check_discrepancy,
+    check_emulator,
+    check_emulator_of,
     count_or_points,
     new_inputs,
     predictor_for,
@@ -31,6 +33,7 @@ from discframe.core.errors import (
     InputError,
     SimulatorError,
     count,
+    counted,
     instance,
     listing,
     one_of,
@@ -109,7 +112,9 @@ class DiscrepancyAssessment(Analysis):
             raise InputError("draws_alone must be 0, or at least 2 to give a variance.")
 
     def check(self, study: Study) -> None:
-        """Refuse a perturbation that the simulator cannot take."""
+        """Refuse a perturbation that the simulator cannot take, and an unsuitable emulator."""
+        check_emulator_of("biases and log sds", self.emulator, "A DiscrepancyAssessment")
+        check_emulator(self.emulator, study)
         if self.perturbations:
             if study.simulator is None:
                 raise InputError("Perturbations need a simulator to run, and this study has none.")
@@ -261,8 +266,8 @@ class DiscrepancyAssessment(Analysis):
         )
         if regained >= 0.005:
             finding += (
-                f", of which {regained:.0%} had been ruled out; {len(assessed) - len(first)} more "
-                "inputs were assessed there"
+                f", of which {regained:.0%} had been ruled out; the assessment took in "
+                f"{counted(len(assessed) - len(first), 'more input')} there"
             )
         return study.noting(f"{finding}.", rejudged=bold)
 
@@ -289,8 +294,9 @@ def _report(study: Study, names: list[str]) -> Study:
     experiment, emulated = internal.experiment, internal.emulated
     study = study.noting(
         f"Discrepancy was assessed with {len(experiment.perturbed):,} perturbed runs at "
-        f"{len(experiment.input_array)} inputs. Of {len(experiment.layout)} outputs, the bias is "
-        f"emulated for {emulated['bias']} and the sd for {emulated['sd']}; the rest are averaged.",
+        f"{counted(len(experiment.input_array), 'input')}. "
+        f"Of {counted(len(experiment.layout), 'output')}, the bias is emulated for "
+        f"{emulated['bias']} and the sd for {emulated['sd']}; the rest are averaged.",
         sources=names,
     )
     if len(found := sources(study)) > 1 and not _is_idle(found[TOGETHER]):
@@ -298,9 +304,10 @@ def _report(study: Study, names: list[str]) -> Study:
         study = study.noting(f"Its sources' mean shares are: {listing(shares)}.")
     for name, runs in study.experiments.items():
         if runs.failed.any():
+            inputs = counted(len(group_rows(runs.input_array[runs.failed])[0]), "input")
             finding = (
                 f"{runs.failed.sum()} of {len(runs)} runs of {name} failed, at "
-                f"{len(group_rows(runs.input_array[runs.failed])[0])} inputs, so the discrepancy "
+                f"{inputs}, so the discrepancy "
                 f"there may be understated. {commonest_failure(runs)}"
             )
             study = study.noting(finding, level=logging.WARNING)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from math import sqrt
 from typing import NamedTuple
 
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, counted
 
 MOST_INPUTS = 100
 USUAL_DRAWS = 200
@@ -64,8 +64,9 @@ def within_budget(
         plan = plan._replace(inputs=1)
     if plan.runs > budget:
         raise InputError(
-            f"A budget of {budget} runs is too small: {plan.inputs} inputs with {plan.draws} "
-            f"draws at each, and {draws_alone} of each source alone, need {plan.runs}."
+            f"A budget of {counted(budget, 'run')} is too small: it takes {plan.runs:,} for "
+            f"{counted(plan.inputs, 'input')} with {plan.draws} draws at each, and {draws_alone} "
+            "of each source alone."
         )
 
     def most(count: int, grown: Callable[[int], Plan]) -> Plan:

@@ -14,7 +14,7 @@ from discframe.analysis.forecast import Forecast
 from discframe.analysis.reality import Reality, check_decisions
 from discframe.core.arrays import Array
 from discframe.core.display import Tabulated
-from discframe.core.errors import InputError, count, instance, listing
+from discframe.core.errors import InputError, count, counted, instance, listing
 from discframe.core.forecast import PooledForecast
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout
@@ -71,7 +71,7 @@ class Choices(Tabulated):
         return {str(name): values[chosen].item() for name, values in self.options.items()}
 
     def _heading(self) -> str:
-        return f"Choices among {len(self.forecasts)} options"
+        return f"Choices among {counted(len(self.forecasts), 'option')}"
 
     def _table(self) -> pd.DataFrame:
         return self.to_dataset().to_dataframe().set_index(list(self.options))
@@ -139,7 +139,7 @@ class ControlChoice(Analysis):
         table, best = choices.to_dataset(), choices.best()
         by = "expected loss" if self.loss else "risk"
         chosen = listing(f"{name} = {value:g}" for name, value in best.items())
-        finding = f"Of {len(choices.forecasts)} options, {chosen} has the least {by}"
+        finding = f"Of {counted(len(choices.forecasts), 'option')}, {chosen} has the least {by}"
         if self.loss and self._thresholds:
             finding += f", and a risk of {float(table['risk'][table['loss'].values.argmin()]):.1%}"
         return study.noting(f"{finding}.", choices=choices)

@@ -21,7 +21,7 @@ from discframe.analysis.rehearsal import rehearsed
 from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import EmptyRegionError, InputError, instance, listing, one_of
+from discframe.core.errors import EmptyRegionError, InputError, counted, instance, listing, one_of
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout, Outputs
 from discframe.core.observations import Observations
@@ -187,8 +187,8 @@ class Forecast(Analysis):
         used = forecast.weights > 0
         how = {"fit": "weighted by fit", "equal": "equally", "posterior": "from the posterior"}
         finding = (
-            f"The forecast of {len(forecast.layout)} outputs pools {len(used)} inputs "
-            f"{how[self.weighting]}"
+            f"The forecast of {counted(len(forecast.layout), 'output')} pools "
+            f"{counted(len(used), 'input')} {how[self.weighting]}"
         )
         if failed := int(np.isnan(forecast.adjusted.means).all(axis=1).sum()):
             finding += f", less {failed} where a run fails or lacks an output"

@@ -28,7 +28,7 @@ from discframe.core.dependence import learns
 from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import InputError, count, instance, one_of, positive
+from discframe.core.errors import InputError, count, counted, instance, one_of, positive
 from discframe.core.implausibility import FEW_TARGETS, default_cutoff
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
@@ -210,7 +210,8 @@ class HistoryMatch(Analysis):
             if reason := self._reason_to_stop(study, spent + replicates, was_empty):
                 break
         else:
-            limit = f"emulator error still mattered at its limit of {self._most_waves} waves"
+            waves = counted(self._most_waves, "wave")
+            limit = f"emulator error still mattered at its limit of {waves}"
             reason = limit if study.region.volume else _EMPTY
         last = study.region.waves[-1] if self._by_summaries(study) else self._whole_wave(study)
         study = note_unreachable(study, last)
@@ -272,7 +273,7 @@ class HistoryMatch(Analysis):
         if region.conflict:
             finding = f": {region.conflict}"
         else:
-            kept_runs = f"{len(study.retained())} of {len(study.runs)} runs"
+            kept_runs = f"{len(study.retained())} of {counted(len(study.runs), 'run')}"
             finding = f" leaves {100 * region.volume:.3g}% of the space, and {kept_runs}."
         return note_validation(study.noting(f"Wave {len(region.waves)}{finding}"))
 
@@ -305,11 +306,10 @@ class HistoryMatch(Analysis):
             return _PRECISE
         if unaided:
             return "it needs more runs, which it cannot make itself"
-        return (
-            f"it spent its budget of {self.budget} runs while emulator error still mattered"
-            if spent
-            else None
-        )
+        if spent:
+            budget = counted(self.budget or 0, "run")
+            return f"it spent its budget of {budget} while emulator error still mattered"
+        return None
 
     def _settled(self, study: Study) -> bool:
         """Whether more runs would remove hardly any of the region."""

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from discframe.analysis.linearisation import LaplacePosterior, Linearisation
 from discframe.analysis.summaries import COMPONENT, LinearSummaries
 from discframe.core.arrays import Array, divide
-from discframe.core.errors import require_count
+from discframe.core.errors import counted, require_count
 from discframe.core.field_parameter import FieldParameter
 from discframe.core.layout import Layout
 from discframe.core.observations import Observations
@@ -157,8 +157,9 @@ class InformedSubspace:
     def describe(self) -> str:
         """A sentence on how much the directions in use hold."""
         return (
-            f"{self.rank} informed directions among {len(self.laplace.space)} inputs hold all "
-            f"but {self.information_lost:.2g} of the observations' {self.information:.3g} nats."
+            f"{counted(self.rank, 'informed direction')} among "
+            f"{counted(len(self.laplace.space), 'input')} {'holds' if self.rank == 1 else 'hold'} "
+            f"all but {self.information_lost:.2g} of the observations' {self.information:.3g} nats."
         )
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from scipy import special
 
 from discframe.core.arrays import Array
 from discframe.core.display import Tabulated
-from discframe.core.errors import InputError, listing, require_count
+from discframe.core.errors import InputError, counted, listing, require_count
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
@@ -96,7 +96,7 @@ class LaplacePosterior(Tabulated):
         )
 
     def _heading(self) -> str:
-        return f"LaplacePosterior of {len(self.space)} inputs, with 95% intervals"
+        return f"LaplacePosterior of {counted(len(self.space), 'input')}, with 95% intervals"
 
     def _table(self) -> pd.DataFrame:
         resolved = self.singular_values**2 / (1 + self.singular_values**2)

@@ -9,6 +9,7 @@ from scipy.linalg import eigh
 from discframe.core.arrays import Array, chunks, divide, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator, FittedEmulator
+from discframe.core.errors import counted
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
@@ -147,13 +148,11 @@ class Projection:
 
     def note(self, study: Study) -> Study:
         """Record how well the summaries represent the observations."""
-        finding = (
-            f"{len(self.outputs):,} observations are used through {len(self.matrix)} summaries"
-        )
+        summaries = counted(len(self.matrix), "summary", "summaries")
+        finding = f"{len(self.outputs):,} observations are used through {summaries}"
         if self.extended:
-            finding += (
-                f", of which {self.extended} were added since the rest could not represent them"
-            )
+            added = "1 was" if self.extended == 1 else f"{self.extended} were"
+            finding += f", of which {added} added since the rest could not represent them"
         if not self.unrepresented:
             return study.noting(f"{finding}.")
         return study.noting(

@@ -12,6 +12,7 @@ from discframe.analysis.informed import InformedSubspace
 from discframe.analysis.linearisation import MOST_SCORE, LaplacePosterior, Linearisation, scores_of
 from discframe.analysis.prediction import (
     check_discrepancy,
+    check_emulator,
     predictor_for,
     usual_runs,
 )
@@ -20,7 +21,15 @@ from discframe.analysis.refining import ready_to_emulate
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import InputError, count, instance, listing, positive, require_count
+from discframe.core.errors import (
+    InputError,
+    count,
+    counted,
+    instance,
+    listing,
+    positive,
+    require_count,
+)
 from discframe.core.space import Points
 from discframe.core.update import require_adjustable
 from discframe.discrepancy.structural import StructuralDiscrepancy
@@ -89,6 +98,7 @@ class Reduction(Analysis):
         if study.observations is None or not len(study.observations.measurements()):
             raise InputError("A reduction needs measurements: Study(simulator, observations).")
         require_adjustable(study.observations)
+        check_emulator(self.emulator, study)
         space = study.space
         if whole := [n for n in space if space[n].integer and space[n].lower < space[n].upper]:
             raise InputError(f"A reduction needs slopes, which integers lack: {listing(whole)}.")
@@ -128,7 +138,8 @@ class Reduction(Analysis):
             with probe.study.kept_on_error():
                 raise
         found = InformedSubspace.of([here, *others], laplace, self.rank, self.tolerance)
-        finding = f"{found.describe()} That took {len(probe.study.runs) - len(study.runs):,} runs."
+        made = counted(len(probe.study.runs) - len(study.runs), "run")
+        finding = f"{found.describe()} That took {made}."
         if lost := self.iterations and distance > _SETTLED:
             finding += (
                 f" The search for the mode stopped about {distance:.2g} posterior sds short: "

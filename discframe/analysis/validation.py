@@ -13,7 +13,7 @@ from discframe.core.arrays import Index, Mask
 from discframe.core.cuts import within_all
 from discframe.core.display import Tabulated
 from discframe.core.emulator import FittedEmulator
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import InputError, counted, listing
 from discframe.core.implausibility import GUARD, Misfit
 from discframe.core.region import Region
 from discframe.core.runs import Runs
@@ -56,9 +56,10 @@ class Validation(Tabulated):
         )
 
     def _heading(self) -> str:
+        acceptable = counted(self.acceptable.sum(), "acceptable run")
         return (
             f"Validation: {self.diagnostics.within(2):.0%} of errors within two sd; "
-            f"{len(self.wrongly_ruled_out)} of {self.acceptable.sum()} acceptable runs ruled out"
+            f"{len(self.wrongly_ruled_out)} of {acceptable} ruled out"
         )
 
     def _table(self) -> pd.DataFrame:
@@ -183,7 +184,8 @@ def note_validation(study: Study) -> Study:
     finding = f"Of its cross-validated errors, {two:.0%} are within two sd, and {three:.1%} three"
     # A stochastic run can be acceptable by luck, so its count would say little.
     if (acceptable := found.acceptable.sum()) and not study.runs.stochastic:
-        finding += f"; it rules out {len(found.wrongly_ruled_out)} of {acceptable} acceptable runs"
+        lost = len(found.wrongly_ruled_out)
+        finding += f"; it rules out {lost} of {counted(acceptable, 'acceptable run')}"
     return study.noting(f"{finding}.", validation=found)
 
 

@@ -13,12 +13,12 @@ from discframe.cli.console import only_warnings, result
 from discframe.cli.emulating import require_enough
 from discframe.cli.files import write_json
 from discframe.cli.results import Results
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import InputError, counted, listing
 from discframe.core.observations import Observations
 from discframe.core.region import Region
 from discframe.core.runs import Runs
 from discframe.report import match_summary, study_report
-from discframe.report.words import counted, percent
+from discframe.report.words import percent
 from discframe.study.record import Study
 from discframe.tables.writing import write_table
 

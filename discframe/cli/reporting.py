@@ -7,10 +7,9 @@ from attrs import evolve, frozen
 
 from discframe.cli.console import result, show
 from discframe.cli.files import checkpoints_in, write_json
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, counted
 from discframe.report import Finding, Page, study_report, study_summary
 from discframe.report.summary import Summary
-from discframe.report.words import counted
 from discframe.running import Contents
 from discframe.running.results import STATE
 from discframe.study.record import Study

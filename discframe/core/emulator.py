@@ -15,7 +15,7 @@ from discframe.core.arrays import Array, Index, Mask, divide
 from discframe.core.correlation import Correlation, LowRankCorrelation
 from discframe.core.derived import DerivedOutput
 from discframe.core.display import Described
-from discframe.core.errors import DiscframeError, FitError, InputError, instance
+from discframe.core.errors import DiscframeError, FitError, InputError, counted, instance
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
@@ -110,7 +110,8 @@ class FittedEmulator(Predictor):
 
     def __repr__(self) -> str:
         name = type(self.emulator).__name__
-        return f"<{name} of {len(self.layout)} outputs, fitted to {len(self.runs)} runs>"
+        outputs, runs = counted(len(self.layout), "output"), counted(len(self.runs), "run")
+        return f"<{name} of {outputs}, fitted to {runs}>"
 
     @property
     def noise(self) -> Array:

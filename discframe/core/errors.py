@@ -51,6 +51,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "") or "none"
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """A number of things, such as "1 run" or "1,000 runs"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
 def unknown(kind: str, name: object, known: Collection[str]) -> str:
     """A sentence saying that ``name`` is no known ``kind``, and what might be meant."""
     by_case = {candidate.casefold(): candidate for candidate in known}

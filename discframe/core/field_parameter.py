@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array
 from discframe.core.coordinates import as_grid
-from discframe.core.errors import InputError, count, positive
+from discframe.core.errors import InputError, count, counted, positive
 from discframe.core.expansion import MOST_MODES, MOST_VALUES, Expansion, Spectrum
 from discframe.core.grid import Grid
 from discframe.core.processes import StationaryProcess, require_drawable
@@ -68,7 +68,8 @@ class FieldParameter:
 
     def __repr__(self) -> str:
         kind = "log-Gaussian" if self.log else "Gaussian"
-        return f"<{kind} field on {dict(self.grid.sizes)}: {len(self)} modes, {self.share:.1%}>"
+        modes = counted(len(self), "mode")
+        return f"<{kind} field on {dict(self.grid.sizes)}: {modes}, {self.share:.1%}>"
 
     def __len__(self) -> int:
         return int(self.modes.shape[1])

@@ -10,7 +10,7 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index, Mask
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import InputError, counted, listing
 from discframe.core.grid import Grid, expand, match_labels
 
 Outputs: TypeAlias = "str | Iterable[str] | Mapping[str, Mapping[str, Any]] | Layout | None"
@@ -44,7 +44,8 @@ class Layout:
         return len(self.cells)
 
     def __repr__(self) -> str:
-        return f"<Layout of {len(self)} outputs: {listing(map(self.grid.label, self.cells))}>"
+        labels = listing(map(self.grid.label, self.cells))
+        return f"<Layout of {counted(len(self), 'output')}: {labels}>"
 
     @cached_property
     def labels(self) -> list[str]:
@@ -85,7 +86,8 @@ class Layout:
             ]
             raise InputError(
                 f"There is no output {listing(map(wanted.grid.label, absent), 4)}. "
-                f"{name!r} has {len(present)} values here: {' to '.join(ends) or 'none'}."
+                f"{name!r} has {counted(len(present), 'value')} here: "
+                f"{' to '.join(ends) or 'none'}."
             )
         return columns
 

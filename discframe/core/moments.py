@@ -12,7 +12,7 @@ from discframe.core.arrays import Array, Index, divide
 from discframe.core.correlation import Correlation
 from discframe.core.covariance import AtPoints, Covariance, Mapped, Pooled, Scaled, Sum
 from discframe.core.display import SHOWN, Tabulated
-from discframe.core.errors import InputError, require_count
+from discframe.core.errors import InputError, counted, require_count
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
 from discframe.core.mixture import Mixture
@@ -284,8 +284,8 @@ class Moments(Tabulated):
         return xr.concat([self.mean, self.sd], xr.DataArray(["mean", "sd"], dims="moment"))
 
     def _heading(self) -> str:
-        where = "" if self.single else f" at {len(self.means)} points"
-        return f"{type(self).__name__} of {len(self.layout)} outputs{where}"
+        where = "" if self.single else f" at {counted(len(self.means), 'point')}"
+        return f"{type(self).__name__} of {counted(len(self.layout), 'output')}{where}"
 
     def _table(self) -> pd.DataFrame:
         labels, means = self.layout.take(SHOWN).labels, self.means[SHOWN, SHOWN]

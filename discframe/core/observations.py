@@ -12,7 +12,7 @@ from discframe.core.arrays import Array, Index, Mask, divide
 from discframe.core.correlation import LowRankCorrelation
 from discframe.core.covariance import Mapped, Sum
 from discframe.core.display import SHOWN, Tabulated
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import InputError, counted, listing
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
 from discframe.core.measured import Values, as_variables, error_matrix, joint_layout, spread_over
@@ -132,7 +132,8 @@ class Observations(Tabulated):
 
     def _heading(self) -> str:
         names = np.array(list(self.layout.grid.cells))[np.unique(self.layout.variables)]
-        return f"Observations: {len(self)} values of {listing(names)}; {self.gaps} gaps"
+        values, gaps = counted(len(self), "value"), counted(self.gaps, "gap")
+        return f"Observations: {values} of {listing(names)}; {gaps}"
 
     def _table(self) -> pd.DataFrame:
         table = self.take(np.arange(len(self))[SHOWN]).to_dataset().to_dataframe()

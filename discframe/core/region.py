@@ -14,7 +14,7 @@ from discframe.core.conflict import Conflict
 from discframe.core.cuts import Cuts, within_all, worst_score
 from discframe.core.designs import latin_hypercube, representative, whitening
 from discframe.core.discrepancy import Discrepancy
-from discframe.core.errors import EmptyRegionError, require_count
+from discframe.core.errors import EmptyRegionError, counted, require_count
 from discframe.core.sampling import REJECTION_VOLUME, Population, draw, narrow, widen
 from discframe.core.scouting import explore_thoroughly
 from discframe.core.seeds import generator
@@ -43,9 +43,8 @@ class Region:
         # Measuring may take a long search, and runs of a simulator that was matched directly.
         known = "_population" in vars(self)
         size = f"{self.volume:.3g} of the space" if known else "not yet measured"
-        return (
-            f"<Region after {len(self.waves)} waves: {size if self.waves else 'the whole space'}>"
-        )
+        waves = counted(len(self.waves), "wave")
+        return f"<Region after {waves}: {size if self.waves else 'the whole space'}>"
 
     def to_dataset(self) -> xr.Dataset:
         """Inputs that are uniform over the region, along ``point``; none if it is empty.

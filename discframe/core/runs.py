@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.derived import DerivedOutput
-from discframe.core.errors import DerivationError, InputError, listing
+from discframe.core.errors import DerivationError, InputError, counted, listing
 from discframe.core.layout import Layout, Outputs
 from discframe.core.masks import unmasked
 from discframe.core.seeds import repeat_seeds
@@ -140,8 +140,8 @@ class Runs:
 
     def __repr__(self) -> str:
         return (
-            f"<Runs: {len(self)} ({self.failed.sum()} failed) of {len(self.space)} inputs "
-            f"and {len(self.layout)} outputs>"
+            f"<Runs: {len(self)} ({self.failed.sum()} failed) of "
+            f"{counted(len(self.space), 'input')} and {counted(len(self.layout), 'output')}>"
         )
 
     @cached_property

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from discframe.core.arrays import Array, Mask
 from discframe.core.display import SHOWN, Tabulated, brief
-from discframe.core.errors import InputError, listing, unknown
+from discframe.core.errors import InputError, counted, listing, unknown
 from discframe.core.field_parameter import FieldParameter
 from discframe.core.parameter import Coefficient, Parameter
 
@@ -121,7 +121,7 @@ class ParameterSpace(Tabulated):
         return tuple(self.parameters)
 
     def _heading(self) -> str:
-        return f"ParameterSpace of {len(self)} inputs"
+        return f"ParameterSpace of {counted(len(self), 'input')}"
 
     def _table(self) -> pd.DataFrame:
         rows = {}

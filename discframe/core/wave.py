@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks, divide
 from discframe.core.dependence import Dependence
 from discframe.core.discrepancy import Discrepancy
-from discframe.core.errors import InputError, count, one_of, positive
+from discframe.core.errors import InputError, count, counted, one_of, positive
 from discframe.core.implausibility import GUARD, Misfit, multivariate, multivariate_cutoff
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
@@ -56,7 +56,8 @@ class Wave:
         check_measure(len(self.observations), self.nth, self.multivariate)
 
     def __repr__(self) -> str:
-        return f"<Wave: {len(self.observations)} targets, {self.rule} cut at {self.cutoff:.3g}>"
+        targets = counted(len(self.observations), "target")
+        return f"<Wave: {targets}, {self.rule} cut at {self.cutoff:.3g}>"
 
     @cached_property
     def outputs(self) -> Layout:
@@ -80,6 +81,10 @@ class Wave:
     def for_targets(self, discrepancy: Discrepancy) -> Discrepancy:
         """A study's discrepancy as one of the predictor's outputs, likewise."""
         return discrepancy
+
+    def given(self, observations: Observations) -> "Wave":
+        """This wave, once a study has these observations. Most stand, whatever else is seen."""
+        return self
 
     def implausibility(self, points: Points) -> xr.Dataset:
         """(7.2) for each observation at each point."""
@@ -271,7 +276,9 @@ class Wave:
 def check_measure(targets: int, nth: int, joint: bool) -> None:
     """Refuse a way of combining implausibilities that ``targets`` targets do not allow."""
     if nth > targets:
-        raise InputError(f"nth={nth} would forgive every miss, since there are {targets} targets.")
+        raise InputError(
+            f"nth={nth} would forgive every miss, with only {counted(targets, 'target')}."
+        )
     if joint and nth > 1:
         raise InputError("A match is either multivariate or by its nth-largest miss, not both.")
     if joint and targets > MOST_JOINT_TARGETS:

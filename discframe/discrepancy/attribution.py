@@ -9,7 +9,7 @@ from attrs import frozen
 
 from discframe.core.arrays import Array, divide
 from discframe.core.display import Tabulated
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, counted
 from discframe.core.layout import Layout, Outputs
 from discframe.core.summary import column_means
 from discframe.discrepancy.experimenting import sources
@@ -87,7 +87,7 @@ class Attribution(Tabulated):
         return pd.Series(shares, list(self.sources), name="share").sort_values(ascending=False)
 
     def _heading(self) -> str:
-        return f"Attribution: mean share of B² + V, {len(self.layout)} outputs"
+        return f"Attribution: mean share of B² + V, {counted(len(self.layout), 'output')}"
 
     def _table(self) -> pd.DataFrame:
         return self.ranking.map("{:.0%}".format).to_frame()

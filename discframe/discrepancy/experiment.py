@@ -10,7 +10,7 @@ from attrs import frozen
 from discframe.core.arrays import Array, Index, Mask, divide, group_rows, split_rows
 from discframe.core.correlation import LowRankCorrelation
 from discframe.core.derived import DerivedOutput
-from discframe.core.errors import InputError, listing
+from discframe.core.errors import InputError, counted, listing
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
@@ -34,7 +34,8 @@ class Experiment:
     unperturbed: Runs
 
     def __repr__(self) -> str:
-        return f"<Experiment: {len(self.perturbed)} runs at {len(self.input_array)} inputs>"
+        runs, inputs = counted(len(self.perturbed), "run"), counted(len(self.input_array), "input")
+        return f"<Experiment: {runs} at {inputs}>"
 
     @property
     def layout(self) -> Layout:

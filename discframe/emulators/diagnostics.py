@@ -11,6 +11,7 @@ from scipy import special
 from discframe.core.arrays import Array, Index, divide, group_rows, split_rows
 from discframe.core.display import Tabulated
 from discframe.core.emulator import FittedEmulator
+from discframe.core.errors import counted
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
@@ -39,7 +40,8 @@ class Diagnostics(Tabulated):
     mahalanobis: Array
 
     def _heading(self) -> str:
-        text = f"Diagnostics on {len(self.runs)} runs: {self.within(2):.0%} within two sd"
+        runs = counted(len(self.runs), "run")
+        text = f"Diagnostics on {runs}: {self.within(2):.0%} within two sd"
         if self._replicated:
             text += f", and {self.within(2, means=True):.0%} of the means of replicates"
         return text

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array
-from discframe.core.errors import FitError
+from discframe.core.errors import FitError, counted
 from discframe.core.surface import Surface, Training
 from discframe.emulators.form import Form
 from discframe.emulators.regression import Term, evaluate, independent, polynomial
@@ -50,9 +50,8 @@ def exact_surface(training: Training) -> Surface | None:
         FitError: If there are too few runs to tell, or to fit anything else.
     """
     if len(training.distinct) < LEAST_RUNS:
-        raise FitError(
-            f"it has runs at only {len(training.distinct)} inputs, and needs {LEAST_RUNS}"
-        )
+        inputs = counted(len(training.distinct), "input")
+        raise FitError(f"it has runs at only {inputs}, and needs {LEAST_RUNS}")
     values = training.values
     if training.noise.any():
         return None

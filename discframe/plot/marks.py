@@ -7,7 +7,7 @@ from matplotlib.collections import LineCollection
 
 from discframe.core.arrays import Array, Index, Mask
 from discframe.core.display import brief
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, counted
 from discframe.core.observations import Observations
 from discframe.plot.panel import Panel
 from discframe.plot.panels import Panels
@@ -145,7 +145,8 @@ def _observations(
     if (cells < 0).all():
         raise InputError(f"None of these observations matches an output: {brief(observations)}.")
     if (cells < 0).any():
-        panels.sheet.note(f"{(cells < 0).sum()} values {label} match no output, and are left out.")
+        values = counted(int((cells < 0).sum()), "value")
+        panels.sheet.note(f"No output matches {values} {label}, which the plot leaves out.")
     centre, reach = error_bars(observations)
     if less is not None:
         centre = centre - less[cells]

@@ -9,12 +9,12 @@ from discframe.analysis.abc.particles import Generations
 from discframe.analysis.choice import Choices
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL, Consistency
-from discframe.core.errors import listing
+from discframe.core.errors import counted, listing
 from discframe.core.posterior import Posterior
 from discframe.discrepancy.attribution import INTERACTION, Attribution
 from discframe.report.page import Finding, Table
 from discframe.report.study_tables import first_rows, span
-from discframe.report.words import counted, figure, percent, series
+from discframe.report.words import figure, percent, series
 
 
 def attribution_finding(found: Attribution) -> Finding:

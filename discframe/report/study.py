@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from matplotlib.figure import Figure
 
 from discframe import plot
-from discframe.core.errors import InputError, StoreError
+from discframe.core.errors import InputError, StoreError, counted
 from discframe.plot.arguments import is_state_space
 from discframe.plot.assessed import attribution_in
 from discframe.report import conclusions, dynamics
@@ -13,7 +13,7 @@ from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
 from discframe.report.summary import Summary, match_summary
-from discframe.report.words import counted, series
+from discframe.report.words import series
 from discframe.study.record import Study
 
 _DPI = 150  # sharp on a screen, in half the time of a figure for print

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from discframe.core.arrays import divide
-from discframe.core.errors import listing
+from discframe.core.errors import counted, listing
 from discframe.core.forecast import PooledForecast
 from discframe.plot.assessed import attribution_in, experiment_in, measured_sd, simulated
 from discframe.plot.style import interval
@@ -14,7 +14,7 @@ from discframe.report import conclusions, dynamics
 from discframe.report.page import Finding
 from discframe.report.study_tables import span
 from discframe.report.summary import Summary
-from discframe.report.words import counted, figure, percent
+from discframe.report.words import figure, percent
 from discframe.study.record import Study, commonest_failure
 
 _LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low

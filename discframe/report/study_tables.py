@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from discframe.core.errors import counted
 from discframe.core.forecast import PooledForecast
 from discframe.core.observations import Observations
 from discframe.plot.style import interval
 from discframe.report.page import Table
 from discframe.report.summary import Summary
-from discframe.report.words import counted, figure, percent
+from discframe.report.words import figure, percent
 from discframe.study.record import Study
 
 MOST_ROWS = 50

@@ -12,11 +12,6 @@ def series(words: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def counted(count: int, noun: str) -> str:
-    """A number of things, such as "1 run" or "1,000 runs"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def percent(share: float | None, digits: int = 3) -> str:
     """A share, however small, as a percentage."""
     return _NONE if share is None else f"{float(f'{100 * share:.{digits}g}'):g}%"

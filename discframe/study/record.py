@@ -20,6 +20,7 @@ from discframe.core.errors import (
     SimulatorError,
     StoreError,
     count,
+    counted,
     instance,
     listing,
 )
@@ -193,7 +194,8 @@ class Study:
 
     def _heading(self) -> str:
         perturbed, waves = sum(map(len, self.experiments.values())), len(self.region.waves)
-        return f"Study: {len(self.runs)} runs, {perturbed} in experiments, {waves} waves"
+        runs = counted(len(self.runs), "run")
+        return f"Study: {runs}, {perturbed:,} in experiments, {counted(waves, 'wave')}"
 
     def __repr__(self) -> str:
         return "\n".join([f"<{self._heading()}>", *(f"  {finding}" for finding in self.findings)])
@@ -239,6 +241,17 @@ class Study:
         results = {name: each for name, each in self.results.items() if name not in _CONDITIONAL}
         return evolve(self, forecast=None, posterior=None, results=results)
 
+    def without_outdated_waves(self) -> "Study":
+        """This study, in which no wave that emulates another likelihood rules anything out."""
+        if self.observations is None:
+            return self
+        waves = tuple(wave.given(self.observations) for wave in self.region.waves)
+        if waves == self.region.waves:
+            return self
+        return evolve(self, region=evolve(self.region, waves=waves)).noting(
+            "Earlier waves of GP-ABC were for other observations, and now rule nothing out."
+        )
+
     def observing(self, new: Observations) -> "Study":
         """A copy with more observations, whose errors are independent of the earlier ones.
 
@@ -251,7 +264,7 @@ class Study:
         known = self.with_outputs_known()
         assert known.layout is not None
         both = new if self.observations is None else self.observations.plus(new, known.layout)
-        study = known.without_conclusions().replace(observations=both)
+        study = known.without_conclusions().replace(observations=both).without_outdated_waves()
         if self.forecast is None:
             return study
         measured = new.measurements()

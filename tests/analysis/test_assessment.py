@@ -133,7 +133,7 @@ def test_failed_perturbed_runs_are_counted_at_each_input(caplog):
     start = Study(FunctionSimulator(lambda x, shift=-1.0: model(x, shift), start.space))
     failures = study.run(start).discrepancy.internal.experiment.failures
     assert failures.values.tolist() == [0, pytest.approx(400 * 0.159, abs=25)]
-    assert "failed, at 1 inputs" in caplog.text
+    assert "failed, at 1 input," in caplog.text
 
 
 def test_lost_peaks_and_idle_sources_are_reported(caplog):

@@ -89,7 +89,7 @@ def test_the_true_input_has_a_chi_square_implausibility(discrepancy):
 def test_a_basis_that_cannot_represent_the_observations_is_extended():
     seen = observed(model(a=0.3, b=0.9)["u"], 0.005)
     study = HistoryMatch(emulator=FieldEmulator(rank=1)).run(Study(None, seen, runs=RUNS))
-    assert "of which 1 were added" in study.findings[0]
+    assert "of which 1 was added" in study.findings[0]
     assert study.region.contains({"a": 0.3, "b": [0.9, 0.7]}).tolist() == [True, False]
 
 

@@ -65,7 +65,7 @@ def test_it_says_when_it_ran_out_of_waves():
     study = HistoryMatch(runs=10, waves=1).run(
         Study(simulator, Observations(bumpy(0.3, 0.6, 0.4), 0.03))
     )
-    assert "limit of 1 waves" in study.findings[-1]
+    assert "limit of 1 wave." in study.findings[-1]
     assert len(study.runs) == 10
 
 

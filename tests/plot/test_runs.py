@@ -53,7 +53,7 @@ def test_observations_are_placed_by_label_with_95_percent_bars():
     assert_allclose(axes.collections[0].get_segments()[0], [[1, 2], [2, 0], [3, 1]])
     bars = axes.containers[0].lines[2][0].get_segments()
     assert_allclose(bars, [[[1, 3.04], [1, 6.96]], [[3, 5.04], [3, 8.96]]], atol=1e-3)
-    assert "1 values observed match no output" in figure.get_supxlabel()
+    assert "No output matches 1 value observed" in figure.get_supxlabel()
 
 
 def test_observations_of_something_else_are_refused(decay):

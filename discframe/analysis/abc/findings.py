@@ -64,7 +64,10 @@ def finding(record: Generations, cause: str, wanted: float | None) -> str:
         text += f" The tolerance stopped falling at the limit of {MOST_GENERATIONS} generations."
     if record.failures:
         example = " ".join(cause.splitlines()[:1]).rstrip(".") or "a summary or distance was NaN"
-        text += f" {record.failures:,} runs failed and were rejected; in one, {example}."
+        if record.failures == 1:
+            text += f" 1 run failed and was rejected: {example}."
+        else:
+            text += f" {record.failures:,} runs failed and were rejected; in one, {example}."
     if record.stopped:
         text += f" That is its last whole generation: {record.stopped}"
     return text

@@ -3,6 +3,7 @@
 import logging
 
 from discframe.analysis.abc.gp_estimates import Estimates
+from discframe.core.errors import counted
 from discframe.study.record import Study
 
 
@@ -13,8 +14,8 @@ def note_failures(study: Study, estimates: Estimates, calls: int, cause: str) ->
         study = study.noting(f"{finding} One cause: {cause}" if cause else finding)
     if missing := int(estimates.missing.sum()):
         study = study.noting(
-            f"{missing:,} inputs gave no likelihood, since too many runs failed or the summaries' "
-            "covariance was singular. The posterior keeps away from them.",
+            f"{counted(missing, 'input')} gave no likelihood, since too many runs failed or the "
+            "summaries' covariance was singular. The posterior keeps away from there.",
             level=logging.WARNING,
         )
     return study
