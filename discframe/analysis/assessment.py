@@ -141,7 +141,9 @@ class DiscrepancyAssessment(Analysis):
         return self.budget or (None if free else USUAL_BUDGET)
 
     def _plan(self, study: Study) -> Plan:
-        inputs, sources = self.inputs, len(self.perturbations) * (len(self.perturbations) > 1)
+        inputs = self.inputs
+        # A lone source is all of them together, so it needs no runs of its own.
+        sources = len(self.perturbations) if len(self.perturbations) > 1 else 0
         if inputs is not None and not isinstance(inputs, int):
             inputs = len(group_rows(study.space.array(inputs))[0])
         alone, paired = self.draws_alone, study.runs.stochastic
@@ -150,7 +152,10 @@ class DiscrepancyAssessment(Analysis):
                 budget, len(study.space), sources, paired, inputs, self.draws, alone
             )
             return plan if self.budget else plan._replace(draws=min(plan.draws, USUAL_DRAWS))
-        alone = (USUAL_DRAWS_ALONE if alone is None else alone) * bool(sources)
+        if not sources:
+            alone = 0
+        elif alone is None:
+            alone = USUAL_DRAWS_ALONE
         return Plan(inputs or MOST_INPUTS, self.draws or USUAL_DRAWS, alone, sources, paired)
 
     def planned_runs(self, study: Study) -> int:
@@ -311,9 +316,10 @@ def _report(study: Study, names: list[str]) -> Study:
                 f"there may be understated. {commonest_failure(runs)}"
             )
             study = study.noting(finding, level=logging.WARNING)
-    if idle := [
-        name for name, each in sources(study).items() if name != TOGETHER and _is_idle(each)
-    ] or [TOGETHER] * _is_idle(experiment):
+    idle = [name for name, each in found.items() if name != TOGETHER and _is_idle(each)]
+    if not idle and _is_idle(experiment):
+        idle = [TOGETHER]
+    if idle:
         study = study.noting(
             f"Perturbing {listing(idle)} changed no output.", level=logging.WARNING
         )

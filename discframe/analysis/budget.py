@@ -56,8 +56,10 @@ def within_budget(
     runs = budget // (1 + paired)
     if draws_alone is None:
         draws_alone = min(int(_SHARE_ALONE * runs / max(sources, 1)), USUAL_DRAWS_ALONE)
-        draws_alone *= draws_alone >= _LEAST_DRAWS
-    draws_alone *= bool(sources)
+        if draws_alone < _LEAST_DRAWS:
+            draws_alone = 0
+    if not sources:
+        draws_alone = 0
     balanced = min(sqrt(runs * dimensions) / 2, runs / (2 * _LEAST_DRAWS), MOST_INPUTS)
     plan = Plan(inputs or max(round(balanced), 1), draws or 2, draws_alone, sources, paired)
     if draws and not inputs:

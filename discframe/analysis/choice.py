@@ -145,10 +145,8 @@ class ControlChoice(Analysis):
         return study.noting(f"{finding}.", choices=choices)
 
     def _compare(self, study: Study, reality: Reality, inputs: Array, weights: Array) -> Choices:
-        options, seed = (
-            check_decisions(study.space, self.options),
-            derive_seed(study.seed, "choice"),
-        )
+        options = check_decisions(study.space, self.options)
+        seed = derive_seed(study.seed, "choice")
         wanted = self.forecast.layouts(study, reality.predictor.layout)[0]
         rows = zip(*(values.tolist() for values in options.values()), strict=True)
         each = [dict(zip(options, row, strict=True)) for row in rows]

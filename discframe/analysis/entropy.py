@@ -66,7 +66,8 @@ def entropy_design(
     """
     require_count("The number of inputs", count, most=10**4)
     require_count("replicates", replicates)
-    wave, space = region.waves[-1] if region.waves else None, region.space
+    space = region.space
+    wave = region.waves[-1] if region.waves else None
     if not (wave and region.volume and isinstance(fitted := wave.predictor, FittedEmulator)):
         return region.propose(count, seed, avoid=avoid)
     if wave.multivariate:

@@ -261,14 +261,9 @@ class HistoryMatch(Analysis):
             wave = self._narrowed(study, wave)
         region = cut_checked(study.region, wave, study.runs)
         # A discrepancy that was measured outlives one that is given for a single match.
-        measured = getattr(study.discrepancy, "internal", None) and not getattr(
-            wave.discrepancy, "internal", None
-        )
-        kept = (
-            StructuralDiscrepancy.of(study.discrepancy, whole.predictor)
-            if measured
-            else wave.discrepancy
-        )
+        kept = wave.discrepancy
+        if _is_measured(study.discrepancy) and not _is_measured(kept):
+            kept = StructuralDiscrepancy.of(study.discrepancy, whole.predictor)
         study = study.replace(region=region, discrepancy=kept)
         if region.conflict:
             finding = f": {region.conflict}"
@@ -292,10 +287,8 @@ class HistoryMatch(Analysis):
         return evolve(wave, multivariate=self.multivariate)
 
     def _reason_to_stop(self, study: Study, needed: int, was_empty: bool) -> str | None:
-        direct, unaided = (
-            is_direct(study, self.emulator),
-            study.simulator is None or self.budget == 0,
-        )
+        direct = is_direct(study, self.emulator)
+        unaided = study.simulator is None or self.budget == 0
         spent = self.budget is not None and needed > self.budget
         if not study.region.volume:
             # Emulators may be wrong beyond their runs, so look again before giving up.
@@ -330,6 +323,10 @@ class HistoryMatch(Analysis):
         noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
         guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
         return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)
+
+
+def _is_measured(discrepancy: Discrepancy | None) -> bool:
+    return getattr(discrepancy, "internal", None) is not None
 
 
 def _usual_size(study: Study, first: bool) -> int:

@@ -79,10 +79,8 @@ class ProjectedDiscrepancy(Discrepancy):
             values, doubt = self._anchors[1][:1, wanted], np.zeros((1, len(wanted)))
         else:
             values, doubt = self._smoother.predict(space.to_unit(space.array(inputs)), wanted)
-        shift, root = (
-            values[:, : len(columns)],
-            values[:, len(columns) :].reshape(len(values), len(columns), size),
-        )
+        shift = values[:, : len(columns)]
+        root = values[:, len(columns) :].reshape(len(values), len(columns), size)
         doubt = doubt[:, : len(columns)] + doubt[:, len(columns) :].reshape(root.shape).sum(axis=2)
         roots = np.broadcast_to(root, (len(prediction.means), *root.shape[1:]))
         zero = np.broadcast_to(0.0, prediction.means.shape)

@@ -217,7 +217,8 @@ def _compare(
     """The runs' mean; weights; and weighted products among runs, with the data, and of the data."""
     centre, weight = np.empty((2, ensemble.outputs))
     products = np.zeros((ensemble.runs + 1, ensemble.runs + 1))
-    for part, centre[part], departures in ensemble.slices():
+    for part, means, departures in ensemble.slices():
+        centre[part] = means
         both = np.vstack([departures, observed.moments.means[0, part] - centre[part]])
         weight[part] = 1 / np.where(variance[part] > 0, variance[part], 1)
         both *= np.sqrt(weight[part])

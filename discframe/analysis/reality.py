@@ -168,10 +168,8 @@ class Reality:
         if self.observations is not None:
             given = self.observations
             if self.summaries:
-                reality, given = (
-                    self.summaries[0].appended_to(reality),
-                    self.summaries[0].observations,
-                )
+                projection = self.summaries[0]
+                reality, given = projection.appended_to(reality), projection.observations
             adjusted, fit = adjust(reality, given, wanted)
             adjusted = evolve(adjusted, layout=unadjusted.layout)
             if not (weights := weights * np.isfinite(fit)).any():

@@ -124,7 +124,7 @@ class Reduction(Analysis):
         """A run for each input at each linearisation, and a few for each step between them."""
         if self._is_emulated(study):
             return 0 if study.simulator is None else usual_runs(study)
-        each = 1 + len(study.space) * (self.jacobian is None)
+        each = 1 + len(study.space) if self.jacobian is None else 1
         linearisations = 1 + self.iterations + self._extra(study)
         return linearisations * each + self.iterations * len(STEP_LENGTHS)
 

@@ -23,8 +23,9 @@ Weigh = Callable[[Study, Reality], tuple[Array, Array]]
 
 def most_runs(study: Study, emulator: Emulator | None, *, refining: bool = True) -> int:
     """The most runs that :func:`ready_to_emulate` makes, and then :func:`refined`."""
-    emulated = study.simulator is not None and not is_direct(study, emulator)
-    return emulated * (usual_runs(study) + refining * _ROUNDS * _round_size(study))
+    if study.simulator is None or is_direct(study, emulator):
+        return 0
+    return usual_runs(study) + (_ROUNDS * _round_size(study) if refining else 0)
 
 
 def _round_size(study: Study) -> int:

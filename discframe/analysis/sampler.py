@@ -134,10 +134,8 @@ def _ensemble(target: RegionTarget, seed: int) -> tuple[Any, Any]:
 def _posterior(target: RegionTarget, ensemble: Any) -> Posterior:
     walks = ensemble.get_chain(discard=_WARM_UP).swapaxes(0, 1)
     chains = walks.reshape(_CHAINS, -1, walks.shape[2])
-    scores, density = (
-        chains.reshape(-1, chains.shape[2]),
-        ensemble.get_log_prob(discard=_WARM_UP).T.reshape(_CHAINS, -1),
-    )
+    scores = chains.reshape(-1, chains.shape[2])
+    density = ensemble.get_log_prob(discard=_WARM_UP).T.reshape(_CHAINS, -1)
     return Posterior(
         target.region.space,
         target.inputs_at(scores).reshape(chains.shape),

@@ -73,7 +73,7 @@ def validate(wave: Wave, runs: Runs | None = None) -> Validation:
     """Check a wave on other runs or, by default, on its own, each predicted without it."""
     if not isinstance(wave.predictor, FittedEmulator):
         raise InputError("This wave used the simulator directly, so it has no emulator to check.")
-    found = diagnose(wave.predictor, runs and wave.as_seen(runs), wave.needed)
+    found = diagnose(wave.predictor, wave.as_seen(runs) if runs else runs, wave.needed)
     inputs = wave.predictor.space.array(found.runs.inputs)
     actual = found.predicted.resolved(found.runs.output_array)
     return Validation(
@@ -89,9 +89,8 @@ def cut_checked(region: Region, wave: Wave, runs: Runs) -> Region:
     widened: list[Wave] = []
     scope, sure = runs.successful(), _sure_matches(region, wave)
     for earlier in region.waves:
-        if isinstance(fitted := earlier.predictor, FittedEmulator) and len(
-            later := fitted.runs.lacking(scope)
-        ):
+        fitted = earlier.predictor
+        if isinstance(fitted, FittedEmulator) and len(later := fitted.runs.lacking(scope)):
             repaired = repair(fitted, diagnose(fitted, earlier.as_seen(later), earlier.needed))
             earlier = earlier if repaired is fitted else evolve(earlier, predictor=repaired)
         earlier = _admitting(earlier, sure)

@@ -35,8 +35,12 @@ class Tabulated(ABC):
 
     def __repr__(self) -> str:
         table = self._table()
-        rows = table.head(MOST_ROWS).to_string(float_format=_FIGURES)
-        return f"<{self._heading()}>" + f"\n{rows}" * bool(len(table)) + "\n..." * _is_cut(table)
+        lines = [f"<{self._heading()}>"]
+        if len(table):
+            lines.append(table.head(MOST_ROWS).to_string(float_format=_FIGURES))
+        if len(table) > MOST_ROWS:
+            lines.append("...")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return as_html(self._heading(), self._table())
@@ -44,20 +48,15 @@ class Tabulated(ABC):
 
 def as_html(heading: str, table: pd.DataFrame, items: Iterable[str] = ()) -> str:
     """A heading, the start of a table and a list, in which all text stays text."""
-    rows = table.head(MOST_ROWS).to_html(float_format=_FIGURES, border=0, escape=True)
-    listed = "".join(f"<li>{escape(item)}</li>" for item in items)
-    return (
-        # These classes stop a notebook from reading dollar signs as mathematics.
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(heading)}</strong></p>'
-        + rows * bool(len(table))
-        + "<p>...</p>" * _is_cut(table)
-        + f"<ol>{listed}</ol>" * bool(listed)
-        + "</div>"
-    )
-
-
-def _is_cut(table: pd.DataFrame) -> bool:
-    return len(table) > MOST_ROWS
+    parts = [f"<p><strong>{escape(heading)}</strong></p>"]
+    if len(table):
+        parts.append(table.head(MOST_ROWS).to_html(float_format=_FIGURES, border=0, escape=True))
+    if len(table) > MOST_ROWS:
+        parts.append("<p>...</p>")
+    if listed := "".join(f"<li>{escape(item)}</li>" for item in items):
+        parts.append(f"<ol>{listed}</ol>")
+    # These classes stop a notebook from reading dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 class Described:

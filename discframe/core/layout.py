@@ -103,9 +103,8 @@ class Layout:
         for name, labels in outputs.items():
             found = self._column_of_cell[self._cells_at(name, labels)]
             if not (found >= 0).any():
-                raise InputError(
-                    f"There is no value of {name!r} here{f' at {labels}' * bool(labels)}."
-                )
+                where = f" at {labels}" if labels else ""
+                raise InputError(f"There is no value of {name!r} here{where}.")
             columns.append(found[found >= 0])
         if not columns:
             raise InputError("No outputs were named.")

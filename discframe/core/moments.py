@@ -301,7 +301,8 @@ class Moments(Tabulated):
                 self.layout.take(slice(12)).labels, self.means[0], self.variances[0], strict=False
             )
             lines += [f"  {label}: {mean:.5g} ± {var**0.5:.3g}" for label, mean, var in shown]
-            lines += ["  ..."] * (len(self.layout) > 12)
+            if len(self.layout) > 12:
+                lines.append("  ...")
         return "\n".join(lines)
 
 

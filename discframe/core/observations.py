@@ -102,13 +102,10 @@ class Observations(Tabulated):
         for name in ends[0].keys() & ends[1].keys():
             first, second = ends[0][name], ends[1][name]
             # Aligning is slow, and a table of targets has thousands of plain numbers.
-            either[name] = (
-                first.combine_first(second)
-                if first.ndim
-                else second
-                if np.isnan(first.values)
-                else first
-            )
+            if first.ndim:
+                either[name] = first.combine_first(second)
+            else:
+                either[name] = second if np.isnan(first.values) else first
         targets = cls(either, sd)
         low, high = (spread_over(end, either, "the intervals") for end in ends)
         low, high = (end[~(np.isnan(low) & np.isnan(high))] for end in (low, high))

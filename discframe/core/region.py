@@ -94,8 +94,9 @@ class Region:
         inputs = self.space.array(points)
         inside = np.empty(len(inputs), bool)
         for part in chunks(len(inputs), WORKING_VALUES // len(self.space)):
-            kept = inside[part] = self.space.contains(inputs[part])
-            inside[part][kept] = within_all(self.waves, inputs[part][kept], 1.0)
+            kept = self.space.contains(inputs[part])
+            kept[kept] = within_all(self.waves, inputs[part][kept], 1.0)
+            inside[part] = kept
         return inside
 
     def implausibility(self, points: Points) -> xr.DataArray:

@@ -62,10 +62,8 @@ def explore(sets: LevelSets, dimensions: int, rng: np.random.Generator) -> Popul
         return _descend(sets, points, rng)
     # The number of further draws is fixed before they are made, which keeps the share unbiased.
     further = rng.random((max(int(len(points) * (POPULATION / len(found) - 1)), 0), dimensions))
-    found, tried = (
-        np.vstack([found, further[sets.within(further, 1.0)]]),
-        len(points) + len(further),
-    )
+    found = np.vstack([found, further[sets.within(further, 1.0)]])
+    tried = len(points) + len(further)
     volume = len(found) / tried
     return Population(found, volume, np.sqrt(volume * (1 - volume) / tried), found[:0])
 
@@ -119,10 +117,8 @@ def _descend(sets: LevelSets, points: Array, rng: np.random.Generator) -> Popula
             # Families are independent, so their spread gives the variance (Chan and Lai).
             shares = np.bincount(ancestor[kept], minlength=founders) / len(kept)
             parents = kept[_offspring(len(kept), POPULATION, rng)]
-            points, ancestor = (
-                move(sets, points[parents], points[kept], level, rng),
-                ancestor[parents],
-            )
+            points = move(sets, points[parents], points[kept], level, rng)
+            ancestor = ancestor[parents]
             bar.update()
             if level == 1:
                 error = volume * np.linalg.norm(shares - 1 / founders)
@@ -170,9 +166,8 @@ def move(
         first, second = guides[one], guides[np.where(jump[:, 0], other, neighbour)]
         size = np.where(jump, 1.0, scale * np.exp(0.5 * rng.normal(size=(count, 1))))
         # A little noise reaches the directions that too few guides do not span.
-        shake = 10 ** rng.uniform(-3, -1, (count, 1)) * np.abs(first - guides[neighbour]).clip(
-            floor
-        )
+        gap = np.abs(first - guides[neighbour]).clip(floor)
+        shake = 10 ** rng.uniform(-3, -1, (count, 1)) * gap
         shake *= rng.normal(size=points.shape)
         trial = points + size * (first - second) + shake
         inside = np.flatnonzero(((trial >= 0) & (trial <= 1)).all(axis=1))

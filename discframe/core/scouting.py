@@ -29,15 +29,16 @@ def explore_thoroughly(sets: LevelSets, dimensions: int, rng: np.random.Generato
     found = explore(sets, dimensions, rng)
     if found.volume >= REJECTION_VOLUME:
         return found
-    seeds, parts = _scout(sets, dimensions, rng), [found] if found.volume else []
+    seeds = _scout(sets, dimensions, rng)
+    parts = [found] if found.volume else []
     for _ in range(_MOST_PARTS):
         if not len(seeds := seeds[~_near(parts, seeds)]):
             break
         cloud, seeds = _grow(sets, seeds[0], rng), seeds[1:]
-        if (
-            not _near(parts, cloud).any()
-            and (part := _Box.around(sets, cloud, parts).explore(rng)).volume
-        ):
+        if _near(parts, cloud).any():
+            continue
+        part = _Box.around(sets, cloud, parts).explore(rng)
+        if part.volume:
             parts.append(part)
     if len(parts) < 2:
         return parts[0] if parts else found

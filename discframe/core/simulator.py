@@ -123,10 +123,9 @@ class Simulator(ABC):
             seeds = repeat_seeds(inputs, seed)
         elif (seeds := np.asarray(seeds, np.intp)).shape != (len(inputs),):
             raise InputError(f"{len(inputs)} runs need as many seeds, not {seeds.shape}.")
-        earlier, runner = (
-            Runs.none(self.space, self.layout) if earlier is None else earlier,
-            runner or Runner(),
-        )
+        if earlier is None:
+            earlier = Runs.none(self.space, self.layout)
+        runner = runner or Runner()
         rows = (
             earlier.find(self.space.columns(inputs), changes, seeds)
             if len(earlier)
@@ -135,7 +134,8 @@ class Simulator(ABC):
         known, new = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
         kept, stored = runner.recall(inputs[new], _take(changes, new), seeds[new])
         recalled, new = new[kept], new[~kept]
-        layout = earlier.simulated or self.layout or (stored and stored.layout) or None
+        # An empty layout is false, and means that the outputs are not yet known.
+        layout = earlier.simulated or self.layout or (stored.layout if stored else None) or None
         made = self._make(inputs[new], _take(changes, new), seeds[new], layout, runner)
         if not len(known) and not stored and not earlier.derived:
             return made
@@ -192,7 +192,8 @@ class Simulator(ABC):
                     done[rows] = True
                     runner.keep(partial(finished, rows))
                     if failed := int((errors[rows] != "").sum()):
-                        bar.set_postfix(failed=(failures := failures + failed), refresh=False)
+                        failures += failed
+                        bar.set_postfix(failed=failures, refresh=False)
                     bar.update(rows.stop - rows.start)
         except BaseException as error:
             error.runs = finished(done)  # type: ignore[attr-defined]

@@ -81,10 +81,8 @@ class _Extended(Covariance):
     def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
         plain = outputs < self.size
         joint = np.append(self.columns, outputs[plain])
-        drawn, matrix = (
-            np.empty((len(points), len(outputs))),
-            self.matrix[outputs[~plain] - self.size],
-        )
+        drawn = np.empty((len(points), len(outputs)))
+        matrix = self.matrix[outputs[~plain] - self.size]
         for part in chunks(len(points), 4 * WORKING_VALUES // len(joint)):
             each = Mapped(self.source, joint).draw(points[part], np.arange(len(joint)), rng)
             drawn[part, plain] = each[:, len(self.columns) :]

@@ -63,9 +63,8 @@ def adjust(
     variances = variances.clip(0)
     structure = Mapped(update, wanted)
     reducible = np.minimum(before.reducible, variances)
-    return Moments(
-        before.layout, means, variances, reducible, structure, single=prior.single
-    ), log_density
+    adjusted = Moments(before.layout, means, variances, reducible, structure, single=prior.single)
+    return adjusted, log_density
 
 
 def residuals(prior: Moments, observations: Observations) -> tuple[Array, Array]:

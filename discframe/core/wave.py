@@ -208,7 +208,7 @@ class Wave:
             # The joint distance is at least each target's own, so one far miss settles it.
             limit = level * self._joint_cutoff * np.hypot(1, GUARD / self.cutoff)
             alive = alive if whole else self._screen(inputs, limit)
-            scores = self.judge(inputs[alive], whole and whole.at(alive))
+            scores = self.judge(inputs[alive], whole.at(alive) if whole else None)
             return alive[scores <= level]
         alive = alive if whole else self._screen(inputs, level * self.cutoff)
         misses = np.zeros(len(inputs), int)
@@ -230,11 +230,8 @@ class Wave:
         for targets in self._groups:
             envelope = self.predictor.envelope(inputs[alive], self.outputs.take(targets))
             rough = Misfit.of(self.reality(inputs[alive], envelope), self.observations, targets)
-            rough = rough._replace(
-                miss=(
-                    np.abs(rough.miss) - max(limit / self.cutoff - 1, 0) * self._slack[targets]
-                ).clip(0)
-            )
+            forgiven = max(limit / self.cutoff - 1, 0) * self._slack[targets]
+            rough = rough._replace(miss=(np.abs(rough.miss) - forgiven).clip(0))
             failed = (rough.guarded(max(limit, GUARD)) > limit).sum(axis=1)
             misses[alive] += failed
             alive = alive[misses[alive] < self.nth]
@@ -251,14 +248,10 @@ class Wave:
             trial = np.random.default_rng(0).permuted(
                 np.resize(trial, (256, trial.shape[1])), axis=0
             )
-        cuts = (
-            self.misfit(trial, self.predictor.envelope(trial, self.outputs)).guarded() > self.cutoff
-        )
-        order = np.array(
-            list(
-                dict.fromkeys([*greedy_cover(cuts), *np.argsort(-cuts.sum(axis=0), kind="stable")])
-            )
-        )
+        envelope = self.predictor.envelope(trial, self.outputs)
+        cuts = self.misfit(trial, envelope).guarded() > self.cutoff
+        by_count = np.argsort(-cuts.sum(axis=0), kind="stable")
+        order = np.array(list(dict.fromkeys([*greedy_cover(cuts), *by_count])))
         return np.split(order, 2 ** np.arange((len(order) - 1).bit_length()))
 
     def bolder_than(self, discrepancy: Discrepancy, inputs: Array) -> bool:

@@ -73,7 +73,8 @@ class Separable(Correlation):
             if lengths[name] < inf
         }
         families: dict[_Family, int] = {}
-        family, (variable, strand) = [], np.zeros((2, grid.size), np.intp)
+        family = []
+        variable, strand = np.zeros((2, grid.size), np.intp)
         positions = np.zeros((grid.size, len(process.lengths)))
         for number, (name, cells) in enumerate(grid.cells.items()):
             sizes = dict(zip(grid.dims(name), cells.shape, strict=True))
@@ -202,9 +203,8 @@ def stated(given: Any, grid: Grid) -> Correlation:
     if isinstance(given, Real):
         return LowRankCorrelation(np.full((grid.size, 1), np.sqrt(float(given))))
     named, row = Named.of(given, "correlation"), np.full(grid.size, -1)
-    row[named.among([grid.label(cell) for cell in range(grid.size)], "output")] = np.arange(
-        len(named.names)
-    )
+    cells = named.among([grid.label(cell) for cell in range(grid.size)], "output")
+    row[cells] = np.arange(len(named.names))
     return Listed(named, row)
 
 

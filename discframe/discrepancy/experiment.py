@@ -80,7 +80,7 @@ class Experiment:
         """At each input, an unperturbed run for each perturbed one: that of its seed, if any."""
         paired = self.unperturbed.find(self.perturbed.inputs, seeds=self.perturbed.seeds)
         candidates = self.space.array(self.unperturbed.inputs)
-        partners, least = [], 1 + self.unperturbed.stochastic
+        partners, least = [], 2 if self.unperturbed.stochastic else 1
         for x, rows in zip(*self._groups, strict=True):
             here = np.flatnonzero((candidates == x).all(axis=1))
             if len(here) < least:

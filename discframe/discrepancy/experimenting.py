@@ -141,9 +141,8 @@ def note_lost_outputs(study: Study, outputs: Layout) -> Study:
     if internal is None:
         return study
     experiment = internal.experiment
-    lost = experiment.lost_array.sum(axis=0)[experiment.layout.locate(outputs)] / len(
-        experiment.perturbed
-    )
+    columns = experiment.layout.locate(outputs)
+    lost = experiment.lost_array.sum(axis=0)[columns] / len(experiment.perturbed)
     if not lost.any():
         return study
     shares = (

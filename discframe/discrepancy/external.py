@@ -136,7 +136,7 @@ class ExternalDiscrepancy(Discrepancy):
                     name: Varying.of(getattr(self, name), grid, f"the discrepancy's {name}", usual)
                     for name, usual in _DEFAULTS.items()
                 },
-                correlation and Remembered(correlation),
+                Remembered(correlation) if correlation else None,
                 Scaling.of(self.matrix, grid) if self.matrix else None,
             )
         return self._by_grid[grid]
@@ -162,7 +162,7 @@ def _checked(name: str, numbers: Varying, inputs: Mapping[str, Array], layout: L
         point, _ = np.argwhere(absent := ~np.isfinite(values))[0]
         labels = listing(map(layout.grid.label, layout.cells[absent[point]]), 4)
         where = listing(f"{key}={each[point]:.4g}" for key, each in inputs.items())
-        where = f" at {where}" * bool(numbers.terms)
+        where = f" at {where}" if numbers.terms else ""
         raise InputError(f"The discrepancy's {name} has no value for {labels}{where}.")
     if numbers.terms:
         _check_numbers(name, values)

@@ -41,7 +41,7 @@ class StructuralDiscrepancy(Composite):
             internal, external = discrepancy, None
         else:
             internal, external = None, discrepancy
-        return cls(internal, external and external.bound_to(predictor), predictor)
+        return cls(internal, external.bound_to(predictor) if external else None, predictor)
 
     def _given(self) -> tuple[Discrepancy | None, ...]:
         return self.internal, self.external
@@ -54,7 +54,7 @@ class StructuralDiscrepancy(Composite):
         """Extend each part to the new outputs."""
         return evolve(
             self,
-            internal=self.internal and self.internal.derive(*outputs),
-            external=self.external and self.external.derive(*outputs),
-            predictor=self.predictor and self.predictor.derive(*outputs),
+            internal=self.internal.derive(*outputs) if self.internal else None,
+            external=self.external.derive(*outputs) if self.external else None,
+            predictor=self.predictor.derive(*outputs) if self.predictor else None,
         )

@@ -45,7 +45,7 @@ class _Called:
         if values.shape in ((), (points,)):
             return values.reshape(-1, 1)
         if values.shape != (points, *self.shape):
-            whole = f" or {(points, *self.shape)}" * bool(self.shape)
+            whole = f" or {(points, *self.shape)}" if self.shape else ""
             raise InputError(
                 f"The function for {self.what} must return the shape {(points,)}{whole} for "
                 f"{points} points, not {values.shape}."

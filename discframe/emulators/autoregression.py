@@ -46,7 +46,7 @@ class Autoregression:
     @property
     def scatter(self) -> float:
         """The variance of a run about f, apart from its known noise."""
-        return self.residual.variance * self.residual.nugget * (not self.repeatable)
+        return 0.0 if self.repeatable else self.residual.variance * self.residual.nugget
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -97,7 +97,8 @@ class Autoregression:
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """E f(x) and Var f(x)."""
-        residual, (mean, variance) = self.residual, np.empty((2, len(inputs)))
+        residual = self.residual
+        mean, variance = np.empty((2, len(inputs)))
         for part in chunks(len(inputs), _POINTS_AT_ONCE):
             coarse_mean, coarse_variance = self.coarse.predict(inputs[part])
             mean[part], white, loadings = self._parts(inputs[part], coarse_mean)

@@ -120,9 +120,10 @@ def _read(symmetry: Mapping[str, str], space: ParameterSpace) -> _Element:
     element = list(range(1, len(space) + 1))
     for name, text in symmetry.items():
         mirrored = re.fullmatch(r"mirror\((.+)\)", text)
-        source = (
-            text if text in space.names else mirrored[1] if mirrored else text.removeprefix("-")
-        )
+        if text in space.names:
+            source = text
+        else:
+            source = mirrored[1] if mirrored else text.removeprefix("-")
         for each in (name, source):
             if each not in space.names:
                 raise InputError(
@@ -131,17 +132,13 @@ def _read(symmetry: Mapping[str, str], space: ParameterSpace) -> _Element:
         here, there = space[name], space[source]
         negated = source != text and not mirrored
         ends = (-there.upper, -there.lower) if negated else (there.lower, there.upper)
-        if (here.lower, here.upper, here.scale, here.integer) != (
-            *ends,
-            there.scale,
-            there.integer,
-        ):
+        alike = here.scale == there.scale and here.integer == there.integer
+        if (here.lower, here.upper) != ends or not alike:
+            hint = f" To reflect about the middle of a range, write 'mirror({source})'."
             raise InputError(
                 f"The symmetry {symmetry} puts {text}, which spans ({ends[0]:g}, {ends[1]:g}), in "
                 f"place of {name}, which spans ({here.lower:g}, {here.upper:g}). They need the "
-                "same range, scale and type."
-                + f" To reflect about the middle of a range, write 'mirror({source})'."
-                * negated
+                f"same range, scale and type.{hint if negated else ''}"
             )
         sign = 1 if source == text else -1
         element[space.names.index(name)] = sign * (space.names.index(source) + 1)

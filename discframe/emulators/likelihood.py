@@ -218,10 +218,8 @@ class Fit:
         if problem.warped:
             warped, factor = problem.warp(sizes[SHIFT] * np.exp(1e-6))
             change = (warped * factor - self._target) / 1e-6
-            gradient[SHIFT], moves[:, SHIFT] = (
-                alpha @ change / sizes[VARIANCE],
-                -np.sqrt(2) * change,
-            )
+            gradient[SHIFT] = alpha @ change / sizes[VARIANCE]
+            moves[:, SHIFT] = -np.sqrt(2) * change
         white = self.unexplained(moves)
         return gradient, white.T @ white / (2 * sizes[VARIANCE])
 

@@ -150,7 +150,8 @@ class LocalCorrelation:
         for number, metric in enumerate(metrics(self._inputs, self._features())):
             squares = cdist(self._inputs[held] @ metric, self._inputs @ metric, "sqeuclidean")
             squares[np.arange(len(held)), held] = 1e9
-            for width in widths[: len(widths) - bool(number)]:
+            # The last width is infinite, which is the same under every metric.
+            for width in widths[:-1] if number else widths:
                 weights = self._weights(squares, width)
                 weights[np.arange(len(held)), held] = 0
                 weights /= weights.sum(axis=1, keepdims=True)

@@ -109,10 +109,8 @@ class Smoother:
     def _choose(self, values: Array, part: slice) -> None:
         best = ((self._kernels[0].contrasts.T @ values) ** 2).sum(axis=0) - _EVIDENCE
         for number, kernel in enumerate(self._kernels):
-            contrasts, totals = (
-                kernel.contrasts.T @ values,
-                1 + np.outer(_SIGNALS, kernel.variances),
-            )
+            contrasts = kernel.contrasts.T @ values
+            totals = 1 + np.outer(_SIGNALS, kernel.variances)
             deviance = np.log(totals).sum(axis=1, keepdims=True) + (1 / totals) @ contrasts**2
             better = deviance.min(axis=0) < best
             choice, best = deviance.argmin(axis=0)[better], np.minimum(best, deviance.min(axis=0))

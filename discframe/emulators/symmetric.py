@@ -94,8 +94,9 @@ class SymmetricEmulator(Layer):
     def _averaged(self, training: Training, group: Group) -> "_Averaged":
         runs = np.tile(np.arange(len(training.values)), len(group))
         # A run on a mirror plane is its own image, and must not pass for a replicate.
-        rows = group_rows(np.column_stack([runs, np.vstack([*group.unit_images(training.inputs)])]))
-        runs, inputs = rows[0][:, 0].astype(int), rows[0][:, 1:]
+        every_image = np.vstack([*group.unit_images(training.inputs)])
+        rows = group_rows(np.column_stack([runs, every_image]))[0]
+        runs, inputs = rows[:, 0].astype(int), rows[:, 1:]
         # The copies of a noisy run must together weigh as much as the one run.
         noise = (training.noise * np.bincount(runs))[runs]
         copied = evolve(training, inputs=inputs, values=training.values[runs], noise=noise)

@@ -114,7 +114,7 @@ class ShiftedLog:
         bound = self.edge - self.unit
         if self.unit < 0:
             return f"log({bound:.6g} - y)"
-        return f"log(y {'-+'[int(bound < 0)]} {abs(bound):.6g})" if bound else "log(y)"
+        return f"log(y {'+' if bound < 0 else '-'} {abs(bound):.6g})" if bound else "log(y)"
 
 
 Warp = Linear | ShiftedLog

@@ -8,17 +8,14 @@ from typing import Any
 
 def instructions(code: CodeType) -> list[Any]:
     """The code as operations and their arguments, without the docstring or any position."""
-    return [
-        (
-            each.opname,
-            each.argval
-            if each.opcode in dis.hasconst
-            else each.argrepr
-            if each.opcode in dis.hasname
-            else each.arg,
-        )
-        for each in dis.get_instructions(code)
-    ] + [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+    steps = [(each.opname, _argument(each)) for each in dis.get_instructions(code)]
+    return [*steps, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+
+
+def _argument(step: dis.Instruction) -> Any:
+    if step.opcode in dis.hasconst:
+        return step.argval
+    return step.argrepr if step.opcode in dis.hasname else step.arg
 
 
 def all_instructions(code: CodeType) -> Iterator[dis.Instruction]:

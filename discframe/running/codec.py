@@ -192,10 +192,8 @@ class _Decoder:
             case {"distribution": name, "arguments": arguments}:
                 from scipy import stats
 
-                family, (positional, named) = (
-                    getattr(stats, name or "", None),
-                    self._each(arguments),
-                )
+                family = getattr(stats, name or "", None)
+                positional, named = self._each(arguments)
                 if isinstance(family, stats.rv_continuous | stats.rv_discrete):
                     return family(*positional, **named)
                 return Unavailable("a distribution")

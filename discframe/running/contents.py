@@ -63,7 +63,9 @@ def inspect(folder: str | PathLike[str]) -> Contents:
     stores = {name: RunStore(place, name, repair=False) for name in lineage.known()}
     tables = stores[latest].all_runs() if latest in stores else []
     damaged = [file for store in stores.values() for file in store.damaged]
-    damaged += [state] * (results is None and state.exists()) + sorted(place.path.glob("damaged/*"))
+    if results is None and state.exists():
+        damaged.append(state)
+    damaged += sorted(place.path.glob("damaged/*"))
     return Contents(
         place.path,
         latest,

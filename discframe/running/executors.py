@@ -42,11 +42,13 @@ def on_executor(executor: Any, make: Make, calls: Iterable[Call]) -> Outcomes:
     try:
         while True:
             while len(waiting) < _QUEUED and done.empty() and (call := next(remaining, None)):
-                waiting[future := executor.submit(_make, pickled, call)] = call
+                future = executor.submit(_make, pickled, call)
+                waiting[future] = call
                 future.add_done_callback(done.put)
             if not waiting:
                 return
-            call = waiting.pop(future := done.get())
+            future = done.get()
+            call = waiting.pop(future)
             # Dask gives up on a call once it has been on several workers as they died.
             if type(error := future.exception()).__name__ == "KilledWorker":
                 yield call, f"its workers kept dying: {error}"
@@ -101,13 +103,15 @@ class LocalWorkers(Runner):
 
         def occupy(worker: int) -> None:
             if call := next(remaining, None):
-                busy[future := self._submit(worker, pickled, call)] = worker, call
+                future = self._submit(worker, pickled, call)
+                busy[future] = worker, call
                 future.add_done_callback(done.put)
 
         for worker in range(len(self._pools)):
             occupy(worker)
         while busy:
-            worker, call = busy.pop(future := done.get())
+            future = done.get()
+            worker, call = busy.pop(future)
             crashed = type(future.exception()).__name__ == "TerminatedWorkerError"
             outcome = "it crashed its worker process" if crashed else future.result()
             occupy(worker)

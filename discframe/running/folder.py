@@ -105,7 +105,8 @@ class Folder:
     def set_aside(self, file: Path, why: object) -> None:
         """Move a damaged file out of the way. Nothing is ever deleted."""
         (aside := self.path / "damaged").mkdir(exist_ok=True)
-        names = (aside / f"{file.name}{f'.{number}' * bool(number)}.damaged" for number in count())
+        suffixes = (f".{number}.damaged" if number else ".damaged" for number in count())
+        names = (aside / f"{file.name}{suffix}" for suffix in suffixes)
         target = file.rename(next(name for name in names if not name.exists()))
         logger.warning("%s is damaged (%s), and was moved to %s.", file, why, target)
 

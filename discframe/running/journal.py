@@ -33,10 +33,8 @@ class Journal:
         if runs.layout.grid.key != self._described:
             records.insert(0, netcdf.about(runs))
         texts = [netcdf.to_text(record).encode() for record in records]
-        lines, start = (
-            b"".join(b"%08x %s\n" % (zlib.crc32(text), text) for text in texts),
-            self._file.tell(),
-        )
+        lines = b"".join(b"%08x %s\n" % (zlib.crc32(text), text) for text in texts)
+        start = self._file.tell()
         try:
             self._write(lines)
         except OSError:

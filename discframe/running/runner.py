@@ -136,10 +136,8 @@ class StudyRunner(Runner):
         """
         if self._store is None or self.simulator is None or not self._busy:
             return proposed
-        file, key = (
-            self._store.path / "choices.json",
-            blake2b(proposed.tobytes(), digest_size=12).hexdigest(),
-        )
+        file = self._store.path / "choices.json"
+        key = blake2b(proposed.tobytes(), digest_size=12).hexdigest()
         choices = self._choices(file)
         if key not in choices:
             # An input that has perturbed runs as well is worth far more, so those come first.

@@ -132,12 +132,10 @@ class Study:
             raise InputError("A Study needs a simulator, or runs=, or space=.")
         if self.simulator is not None and self.simulator.space != self.space:
             raise InputError("The study's space is not its simulator's.")
-        runs = (
-            Runs.none(self.space, self.simulator and self.simulator.layout)
-            if self.runs is None
-            else self.runs
-        )
-        runs = runs.within(self.space)
+        if self.runs is None:
+            runs = Runs.none(self.space, None if self.simulator is None else self.simulator.layout)
+        else:
+            runs = self.runs.within(self.space)
         if self.simulator is not None and runs.stochastic != self.simulator.stochastic:
             runs = evolve(runs, stochastic=self.simulator.stochastic)
         if self.executor is not None and (self.workers > 1 or not hasattr(self.executor, "submit")):
@@ -147,7 +145,7 @@ class Study:
             self.simulator, folder, self.workers, self.executor, self.retry_failed, self.reuse
         )
         object.__setattr__(self, "runner", self.runner if runner == self.runner else runner)
-        object.__setattr__(self, "folder", folder and folder.path)
+        object.__setattr__(self, "folder", folder.path if folder else None)
         object.__setattr__(self, "region", self.region or Region(self.space, seed=self.seed))
         experiments = {name: each.derive(*self.derived) for name, each in self.experiments.items()}
         object.__setattr__(self, "runs", runs.derive(*self.derived))
@@ -181,12 +179,9 @@ class Study:
         state = load_results(place, simulator, lineage.latest) or {"runs": inspect(folder).runs}
         if state["runs"] is None:
             raise StoreError(f"{place.path} holds no finished run yet.")
-        return cls(
-            simulator,
-            folder=folder,
-            reuse=reuse,
-            **({**state, "space": simulator.space} if simulator else state),
-        )
+        if simulator is not None:
+            state["space"] = simulator.space
+        return cls(simulator, folder=folder, reuse=reuse, **state)
 
     def save(self, *, finished: bool = True) -> None:
         """Write the study to its folder, as an analysis does when it ends."""
@@ -233,7 +228,7 @@ class Study:
 
     def derive(self, *outputs: DerivedOutput) -> "Study":
         """Add derived outputs to every run so far and to come, and to the discrepancy."""
-        discrepancy = self.discrepancy and self.discrepancy.derive(*outputs)
+        discrepancy = self.discrepancy.derive(*outputs) if self.discrepancy else None
         return evolve(self, derived=(*self.derived, *outputs), discrepancy=discrepancy)
 
     def without_conclusions(self) -> "Study":
@@ -319,10 +314,10 @@ class Study:
         if not len(study.runs) and study.layout is None:
             raise InputError("This study has no runs, and no simulator to make them.")
         if study.layout is None:
-            error = SimulatorError(
-                f"All {len(study.runs)} runs failed. {commonest_failure(study.runs)}"
-                + "\nOnce that is mended, ask for failed runs to be retried." * bool(self.folder)
-            )
+            message = f"All {len(study.runs)} runs failed. {commonest_failure(study.runs)}"
+            if self.folder:
+                message += "\nOnce that is mended, ask for failed runs to be retried."
+            error = SimulatorError(message)
             error.runs = study.runs
             raise error
         return study

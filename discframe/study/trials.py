@@ -23,11 +23,13 @@ def trial_runs(
 ) -> Runs:
     """Make runs one at a time until one succeeds, or there is no hope of that."""
     made: list[Runs] = []
-    for point in simulator.space.array(
-        sobol(simulator.space, _MOST_TRIALS, derive_seed(seed, "trial"))
-    ):
+    design = sobol(simulator.space, _MOST_TRIALS, derive_seed(seed, "trial"))
+    for point in simulator.space.array(design):
         made.append(run(point[None]))
-        if _is_hopeless(made, simulator) if made[-1].failed.all() else _can_derive(made, derived):
+        if made[-1].failed.all():
+            if _is_hopeless(made, simulator):
+                break
+        elif _can_derive(made, derived):
             break
     return Runs.join(made)
 

@@ -42,7 +42,11 @@ from discframe.study.record import Study
 
 def _distance_arguments(abc: "ABC") -> list[str]:
     given = [name for name in ("tolerance", "summaries", "scale") if getattr(abc, name) is not None]
-    return given + ["distance"] * (abc.distance != "euclidean") + ["learn"] * bool(abc.learn)
+    if abc.distance != "euclidean":
+        given.append("distance")
+    if abc.learn:
+        given.append("learn")
+    return given
 
 
 def _usual_kernel(abc: "ABC") -> Literal["uniform", "gaussian"]:
@@ -129,10 +133,10 @@ class ABC(Analysis):
         size = population(len(study.space), self.draws)
         pilot = pilot_size(self._pilot(study), size, len(self._summariser(study).observed))
         if (least := checks.repeat_calls(study) + pilot + size) > self._budget(study):
+            including = f", with a pilot of {pilot:,}" if pilot else ""
             raise InputError(
-                f"ABC needs {least:,} runs just to sample the prior"
-                + f", with a pilot of {pilot:,}" * bool(pilot)
-                + f". Raise budget from {self._budget(study):,} to many times that."
+                f"ABC needs {least:,} runs just to sample the prior{including}. "
+                f"Raise budget from {self._budget(study):,} to many times that."
             )
         if study.layout is not None:
             checks.check_kernel(self._kernel(study), study)
@@ -166,7 +170,7 @@ class ABC(Analysis):
         if self.learn:
             return "regression"
         several = self.kernel == "uniform" and len(self._summariser(study).observed) > 1
-        return "scale" * (several and self.scale is None and isinstance(self.distance, str))
+        return "scale" if several and self.scale is None and isinstance(self.distance, str) else ""
 
     def apply(self, study: Study) -> Study:
         """Give the study its posterior."""
@@ -181,10 +185,8 @@ class ABC(Analysis):
         batches = Batches(study, Summariser(kernel.errors.observations), costly, deadline)
         budget, repeats = self._budget(study), checks.repeat_calls(study)
         # A costly simulator's runs are all stored, so replaying them is its way to resume.
-        shared, ending = (
-            None if costly else self._checkpoint(study, kernel.errors, each)
-            for each in (None, budget)
-        )
+        shared = None if costly else self._checkpoint(study, kernel.errors, None)
+        ending = None if costly else self._checkpoint(study, kernel.errors, budget)
         with progress("ABC", None, "run") as bar:
             trials = Trials(batches, kernel, budget, bar, Tally(repeats))
             sampler = Sampler(trials, self.method, self.draws, self._pilot(study), shared, ending)
@@ -203,9 +205,8 @@ class ABC(Analysis):
             generations=record,
         )
         doubt = findings.tolerance_warning(found.stage, self.tolerance)
-        return findings.warning_of(
-            study, doubt * (self.kernel == "uniform"), edge_warning(study.region, posterior)
-        )
+        edge = edge_warning(study.region, posterior)
+        return findings.warning_of(study, doubt if self.kernel == "uniform" else "", edge)
 
     def _checkpoint(self, study: Study, errors: Errors, budget: int | None) -> Checkpoint | None:
         if study.folder is None:
@@ -220,15 +221,17 @@ class ABC(Analysis):
             [space.names, space.from_quantiles(levels)],
             [region.witnesses, region.volume] if region.waves else [],
             [errors.observations.layout.labels, errors.observations.moments],
-            errors.discrepancy and errors.discrepancy.parts,
+            errors.discrepancy.parts if errors.discrepancy else None,
         )
 
     def _posterior(self, trials: Trials, stage: Stage, record: Generations) -> Posterior:
         particles, last, study = stage.particles, stage.rows[-1], trials.batches.study
         details: dict[str, float | str] = {"method": f"ABC by {last.method}", "kernel": self.kernel}
         details |= {"calls": record.calls, "acceptance_rate": last.acceptance_rate, "ess": last.ess}
-        details |= {"tolerance": last.tolerance} if self.kernel == "uniform" else {}
-        details |= {"stopped": record.stopped} if record.stopped else {}
+        if self.kernel == "uniform":
+            details["tolerance"] = last.tolerance
+        if record.stopped:
+            details["stopped"] = record.stopped
         if stage.walks is not None:
             posterior = chains_posterior(trials, stage.walks)
         else:

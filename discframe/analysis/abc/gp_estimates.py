@@ -105,12 +105,15 @@ class Estimator:
 
     def _recalled(self, inputs: Array, wave: int, start: int) -> Estimates:
         study, errors = self.batches.study, self.errors
-        checkpoint = not self.batches.keep and study.runner.checkpoint(
-            [inputs, wave, start, study.seed, self.replicates, self.blur],
-            self.identity,
-            errors.discrepancy and errors.discrepancy.parts,
-        )
-        if not (found := checkpoint and checkpoint.load()):
+        checkpoint = None
+        if not self.batches.keep:
+            checkpoint = study.runner.checkpoint(
+                [inputs, wave, start, study.seed, self.replicates, self.blur],
+                self.identity,
+                errors.discrepancy.parts if errors.discrepancy else None,
+            )
+        found = checkpoint.load() if checkpoint else None
+        if not found:
             found = (*self._made(inputs, wave, start), self.blur)
             if checkpoint:
                 checkpoint.save(found)
@@ -122,7 +125,8 @@ class Estimator:
         batches, rows = self.batches, inputs.repeat(self.replicates, axis=0)
         seeds = batches.seeds(len(rows), "likelihood", wave, start)
         outputs, cause, runs = batches.outputs(rows, seeds, self.errors.needed)
-        self.runs += filter(None, [runs])
+        if runs:
+            self.runs.append(runs)
         data = np.full((len(rows), len(self.errors.observations)), np.nan)
         rng = generator(batches.study.seed, "likelihood errors", wave, start)
         if (good := np.isfinite(outputs).all(axis=1)).any():

@@ -95,7 +95,7 @@ class Generations(Tabulated):
         return xr.Dataset(columns, {"generation": table.index.to_numpy()}, whole)
 
     def _heading(self) -> str:
-        stopped = f"; stopped early: {self.stopped}" * bool(self.stopped)
+        stopped = f"; stopped early: {self.stopped}" if self.stopped else ""
         return f"Generations: {len(self.rows)}, from {self.calls:,} runs{stopped}"
 
     def _table(self) -> pd.DataFrame:

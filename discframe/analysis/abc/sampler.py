@@ -30,6 +30,10 @@ class Progress(NamedTuple):
     stopped: str = ""
 
 
+def _loaded(checkpoint: Checkpoint | None) -> Progress | None:
+    return checkpoint.load() if checkpoint else None
+
+
 def pilot_size(pilot: str, population: int, summaries: int) -> int:
     """The runs from which to learn a ``"scale"`` or a ``"regression"``; none if neither."""
     if pilot == "regression":
@@ -66,9 +70,9 @@ class Sampler:
     def run(self) -> Progress:
         """Go on from the checkpoint until the method ends or a budget runs out."""
         fresh = Progress(self.trials.tally)
-        shared = (self.checkpoint and self.checkpoint.load()) or fresh
+        shared = _loaded(self.checkpoint) or fresh
         affordable = shared.tally.calls < self.trials.budget
-        progress = (self.ending and self.ending.load()) or (shared if affordable else fresh)
+        progress = _loaded(self.ending) or (shared if affordable else fresh)
         self.trials.tally = progress.tally
         while not progress.stopped and not self._is_done(progress.stage):
             try:
@@ -77,9 +81,11 @@ class Sampler:
                 return progress._replace(tally=self.trials.tally, stopped=OUT_OF_TIME)
             except OutOfCallsError:
                 progress = progress._replace(tally=self.trials.tally, stopped=OUT_OF_CALLS)
-            spent = progress.stopped or not self.trials.left
-            if place := self.ending if spent else affordable and self.checkpoint:
-                place.save(progress)
+            if progress.stopped or not self.trials.left:
+                if self.ending:
+                    self.ending.save(progress)
+            elif affordable and self.checkpoint:
+                self.checkpoint.save(progress)
         return progress
 
     def _is_done(self, stage: Stage | None) -> bool:

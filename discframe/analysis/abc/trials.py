@@ -102,10 +102,12 @@ class Trials:
         try:
             outputs, cause, runs = self.batches.outputs(inputs, seeds, self.kernel.errors.needed)
         except OutOfTimeError as error:
-            self.runs += filter(None, [error.runs])
+            if error.runs:
+                self.runs.append(error.runs)
             self.tally = self.tally._replace(calls=self.tally.calls + error.calls)
             raise
-        self.runs += filter(None, [runs])
+        if runs:
+            self.runs.append(runs)
         calls, failures, earlier = self.tally
         self.tally = Tally(calls + len(scores), failures, earlier or cause)
         self.bar.update(len(scores))

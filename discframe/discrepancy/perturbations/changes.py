@@ -1,7 +1,7 @@
 """Changes to a setting that remember whether they replace, multiply or add, so as to compose."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,12 +40,19 @@ class Change:
                 )
             return mine
 
-        pairs = (
-            (agreed, self.value, other.value),
-            (np.multiply, self.factor, other.factor),
-            (np.add, self.offset, other.offset),
+        return Change(
+            _joined(agreed, self.value, other.value),
+            _joined(np.multiply, self.factor, other.factor),
+            _joined(np.add, self.offset, other.offset),
         )
-        return Change(*(a if b is None else b if a is None else join(a, b) for join, a, b in pairs))
+
+
+def _joined(
+    join: Callable[[Draws, Draws], Draws], first: Draws | None, second: Draws | None
+) -> Draws | None:
+    if first is None:
+        return second
+    return first if second is None else join(first, second)
 
 
 class Composable(Perturbation):

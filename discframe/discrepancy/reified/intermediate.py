@@ -134,7 +134,8 @@ class IntermediateModel(Discrepancy):
 
     def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
         """Add the difference."""
-        layout, (fitted, correlation) = prediction.layout, self._summaries(prediction.layout)
+        layout = prediction.layout
+        fitted, correlation = self._summaries(layout)
         unit = self._shared.to_unit(np.column_stack([inputs[name] for name in self._shared]))
         values = basis(self._anchors.terms, unit.clip(0, 1))
         spread = CommonCauses(values, fitted.loadings)

@@ -180,7 +180,8 @@ def _weighted_gram(
 ) -> tuple[Array, Array, Array]:
     """The mean, each output's weight over its variable's variance, and the runs' inner products."""
     mean, squares = np.empty((2, ensemble.outputs))
-    for part, mean[part], departures in ensemble.slices():
+    for part, means, departures in ensemble.slices():
+        mean[part] = means
         squares[part] = np.einsum("ij,ij->j", departures, departures)
     totals = np.bincount(variable, weights * squares)[variable]
     scales = np.where(totals > 0, divide(weights, totals), 0)
