@@ -25,7 +25,7 @@ from discframe.analysis.prediction import (
     predictor_for,
     usual_runs,
 )
-from discframe.core.arrays import Array, group_rows
+from discframe.core.arrays import Array, group_rows, new_rows
 from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -286,8 +286,8 @@ def _spread(study: Study, count: int, assessed: Array) -> Array:
     region, to_unit = study.region, study.space.to_unit
     if not region.volume:
         # Too bold a wave may have ruled out everything, so start from the nearest misses.
-        inputs = np.vstack([assessed, region.witnesses[:1], study.runs.successful().input_array])
-        inputs = group_rows(inputs)[0][len(assessed) :]
+        nearest = np.vstack([region.witnesses[:1], study.runs.successful().input_array])
+        inputs = new_rows(nearest, assessed)
         return inputs[np.argsort(region.implausibility(inputs).values, kind="stable")[:count]]
     inputs = group_rows(study.retained().input_array)[0]
     inputs = inputs[spread_out(to_unit(inputs), count, to_unit(assessed))]

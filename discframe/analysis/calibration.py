@@ -11,7 +11,7 @@ from discframe.analysis.prediction import (
 from discframe.analysis.reality import Reality, note_consistency
 from discframe.analysis.refining import most_runs, ready_to_emulate, refined
 from discframe.analysis.rehearsal import rehearsed
-from discframe.analysis.sampler import Sampler
+from discframe.analysis.sampler import Sampler, weighted_scores
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -96,5 +96,5 @@ class Calibration(Analysis):
 
 
 def _roughly_weighted(study: Study, reality: Reality) -> tuple[Array, Array]:
-    scores, weights = reality.weighted_scores(500, study.seed)
+    scores, weights = weighted_scores(reality, 500, study.seed)
     return reality.inputs_at(scores), weights

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from discframe.analysis.classification import Classification, between, entropy, fantasies, tally
-from discframe.core.arrays import Array, Index, divide, group_rows
+from discframe.core.arrays import Array, Index, divide, group_rows, new_rows
 from discframe.core.designs import representative
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError, require_count
@@ -81,7 +81,7 @@ def entropy_design(
     pool = space.array(region.sample(_POOL, seed)) if cheap else rng.permutation(region.witnesses)
     # Emulators say nothing of whether a run will fail, so where it may gets its even share.
     failing = wave.absent(pool).sum(axis=1) >= wave.nth
-    doubtful = _unmade(pool[failing], made)
+    doubtful = new_rows(pool[failing], made)
     unit = space.to_unit(doubtful)
     chosen = doubtful[representative(unit, rng.binomial(count, failing.mean()), unit[:0])]
     if wanted := min(count - len(chosen), MOST_CHOSEN):
@@ -89,7 +89,7 @@ def entropy_design(
         chosen = np.vstack([best, chosen])
     if left := count - len(chosen):
         even = region.propose(left, seed, avoid=np.vstack([made, chosen]))
-        chosen = np.vstack([chosen, _unmade(space.array(even), np.vstack([made, chosen]))])
+        chosen = np.vstack([chosen, new_rows(space.array(even), np.vstack([made, chosen]))])
     return space.dataset(chosen)
 
 
@@ -126,10 +126,6 @@ def _checked(noise: ArrayLike, targets: int) -> Array:
     return np.broadcast_to(variances, targets)
 
 
-def _unmade(inputs: Array, made: Array) -> Array:
-    return group_rows(np.vstack([made, inputs]))[0][len(group_rows(made)[0]) :]
-
-
 def _most_telling(
     wave: Wave,
     pool: Array,
@@ -145,7 +141,7 @@ def _most_telling(
     # A candidate that was also a reference point would be credited with settling itself.
     halves = np.array_split(pool, 2)
     points, weights = _by_entropy(wave, halves[0], _POINTS, rng)
-    candidates = _unmade(_by_entropy(wave, halves[1], _CANDIDATES, rng)[0], made)
+    candidates = new_rows(_by_entropy(wave, halves[1], _CANDIDATES, rng)[0], made)
     if not (len(points) and len(candidates)):
         return pool[:0]
     beliefs = classification(wave, points, weights, candidates, noise, replicates)

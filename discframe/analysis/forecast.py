@@ -18,6 +18,7 @@ from discframe.analysis.prediction import (
 from discframe.analysis.reality import Reality, check_decisions, note_consistency
 from discframe.analysis.refining import most_runs, ready_to_emulate, refined
 from discframe.analysis.rehearsal import rehearsed
+from discframe.analysis.sampler import weighted_scores
 from discframe.core.arrays import Array, group_rows
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
@@ -176,7 +177,7 @@ class Forecast(Analysis):
             drawn = study.space.array(study.posterior.sample(self.inputs, seed))
         elif by_fit and reality.observed.size:
             points = max(ceil(self.inputs / KEPT_SHARE), _LEAST_POINTS)
-            scores, weights = reality.weighted_scores(points, study.seed)
+            scores, weights = weighted_scores(reality, points, study.seed)
             drawn = reality.inputs_at(scores[resample(weights, self.inputs, generator(seed))])
         else:
             drawn = study.space.array(reality.region.sample(self.inputs, seed, prior=True))

@@ -7,12 +7,13 @@ import xarray as xr
 from attrs import evolve, frozen
 
 from discframe.analysis.linearisation import LaplacePosterior, Linearisation
-from discframe.analysis.summaries import COMPONENT, LinearSummaries
+from discframe.analysis.summaries import LinearSummaries
 from discframe.core.arrays import Array, divide
 from discframe.core.errors import counted, require_count
 from discframe.core.field_parameter import FieldParameter
 from discframe.core.layout import Layout
 from discframe.core.observations import Observations
+from discframe.emulators.field.basis import COMPONENT
 from discframe.study.record import Study
 
 

@@ -15,17 +15,13 @@ from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.posterior import Posterior
+from discframe.core.scores import inputs_at
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
 from discframe.core.update import Whitener
 
 MOST_SCORE = 6.0
 """Further out than this, a prior's quantile has too few digits to take a difference of."""
-
-
-def inputs_at(space: ParameterSpace, scores: Array) -> Array:
-    """The inputs (points, inputs) whose normal scores under the priors are ``scores``."""
-    return space.from_quantiles(special.ndtr(scores))
 
 
 def scores_of(space: ParameterSpace, inputs: Array) -> Array:

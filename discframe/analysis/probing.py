@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from attrs import define
 
-from discframe.analysis.linearisation import MOST_SCORE, Linearisation, inputs_at
+from discframe.analysis.linearisation import MOST_SCORE, Linearisation
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, SimulatorError, listing
@@ -14,6 +14,7 @@ from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
+from discframe.core.scores import inputs_at
 from discframe.study.record import Study, commonest_failure
 
 STEP_LENGTHS = 0.5 ** np.arange(6)

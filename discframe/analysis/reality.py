@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
-from scipy import special
 
 from discframe.analysis.field_wave import summarised
 from discframe.analysis.prediction import (
@@ -17,7 +16,7 @@ from discframe.analysis.prediction import (
 )
 from discframe.analysis.projected import ProjectedDiscrepancy
 from discframe.analysis.projection import Projection
-from discframe.analysis.sampler import weighted_scores
+from discframe.analysis.sampler import NOTHING_FITS
 from discframe.core.arrays import WORKING_VALUES, Array, Index, Mask, chunks, divide
 from discframe.core.consistency import Consistency
 from discframe.core.discrepancy import Discrepancy
@@ -30,6 +29,7 @@ from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.region import Region
+from discframe.core.scores import inputs_at
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
 from discframe.core.update import adjust
@@ -39,7 +39,6 @@ from discframe.emulators.field.emulator import FittedField
 from discframe.study.record import Study
 
 _CHECKED_INPUTS = 40
-_NOTHING_FITS = "At every input, the run failed or lacks an observed output."
 
 
 @frozen(eq=False)
@@ -140,7 +139,7 @@ class Reality:
 
     def inputs_at(self, scores: Array) -> Array:
         """The inputs whose normal scores under the priors are ``scores``."""
-        return self.held(self.region.space.from_quantiles(special.ndtr(scores)))
+        return self.held(inputs_at(self.region.space, scores))
 
     def held(self, inputs: Array) -> Array:
         """``inputs``, with the decisions' values in place of their own."""
@@ -157,10 +156,6 @@ class Reality:
         """Whether the region holds the inputs with these normal scores."""
         return self.region.contains(self.inputs_at(scores))
 
-    def weighted_scores(self, count: int, seed: int) -> tuple[Array, Array]:
-        """The normal scores of ``count`` inputs, and weights that make them the posterior."""
-        return weighted_scores(self, count, seed)
-
     def forecast(self, inputs: Array, weights: Array, wanted: Layout) -> PooledForecast:
         """Adjust ``wanted`` by the observations at each input, (5.2), and pool."""
         simulated, reality = self.at(inputs, wanted)
@@ -173,7 +168,7 @@ class Reality:
             adjusted, fit = adjust(reality, given, wanted)
             adjusted = evolve(adjusted, layout=unadjusted.layout)
             if not (weights := weights * np.isfinite(fit)).any():
-                raise DiscframeError(_NOTHING_FITS)
+                raise DiscframeError(NOTHING_FITS)
         dataset = self.predictor.space.dataset(inputs)
         return PooledForecast.pool(dataset, weights, adjusted, unadjusted, simulated.select(wanted))
 

@@ -4,7 +4,6 @@ from typing import Any, Protocol
 
 import numpy as np
 from attrs import frozen
-from scipy import special
 
 from discframe.core.arrays import Array
 from discframe.core.errors import DiscframeError
@@ -13,10 +12,13 @@ from discframe.core.predictor import Predictor
 from discframe.core.progress import progress
 from discframe.core.proposals import Gaussian, Patchwork, log_prior
 from discframe.core.region import Region
+from discframe.core.scores import normal_scores
 from discframe.core.seeds import derive_seed, generator
 from discframe.core.tempering import Target, spread_from, temper
 from discframe.core.weights import resample
 from discframe.study.record import Study
+
+NOTHING_FITS = "At every input, the run failed or lacks an observed output."
 
 _CHECKED_RUNS = 200
 _OVERWHELMING = 15  # in log density for each input: more than a narrower mode could lose in volume
@@ -44,15 +46,15 @@ class RegionTarget(Target, Protocol):
 def weighted_scores(target: RegionTarget, count: int, seed: int) -> tuple[Array, Array]:
     """The normal scores of ``count`` inputs, and weights that make them the posterior."""
     quantiles = target.region.prior_quantiles(count, derive_seed(seed, "forecast"))
-    scores = _scores(quantiles)
+    scores = normal_scores(quantiles)
     if not np.isfinite(fit := target.log_likelihood(scores)).any():
-        raise DiscframeError("At every input, the run failed or lacks an observed output.")
+        raise DiscframeError(NOTHING_FITS)
     rng = generator(seed, "tempering")
     scores, weights = temper(target, scores, fit, rng)
     # An emulator is sharp at its runs and vague far from them, and tempering can end up where it
     # is vague. A run that fits overwhelmingly better than the whole sample shows that it has.
     runs = target.predictor.runs.input_array[-_CHECKED_RUNS:]
-    known = _scores(target.region.space.to_quantiles(runs))
+    known = normal_scores(target.region.space.to_quantiles(runs))
     known = known[target.allows(known)]
     if len(known):
         both = np.vstack([known, scores[weights.argmax()]])
@@ -60,10 +62,6 @@ def weighted_scores(target: RegionTarget, count: int, seed: int) -> tuple[Array,
         if fit.max() > fit[-1] + _OVERWHELMING * (1 + scores.shape[1]):
             return spread_from(target, both[fit.argmax()], count, rng), np.ones(count)
     return scores, weights
-
-
-def _scores(quantiles: Array) -> Array:
-    return np.asarray(special.ndtri(quantiles.clip(1e-15, 1 - 1e-15)))
 
 
 @frozen

@@ -14,8 +14,7 @@ from discframe.core.layout import Layout
 from discframe.discrepancy.external import ExternalDiscrepancy
 from discframe.discrepancy.scaling import MOST_SOURCES
 from discframe.discrepancy.structural import StructuralDiscrepancy
-
-COMPONENT = "component"
+from discframe.emulators.field.basis import COMPONENT
 
 
 @frozen(repr=False, slots=False, unsafe_hash=False)

@@ -10,8 +10,8 @@ from discframe.core.arrays import WORKING_VALUES, Array, chunks, group_rows
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError, listing
 from discframe.core.runs import Runs
-from discframe.emulators.bayes_linear import LEAST_RUNS
 from discframe.emulators.diagnostics import diagnose
+from discframe.emulators.exact import LEAST_RUNS
 
 logger = logging.getLogger(__name__)
 

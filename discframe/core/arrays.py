@@ -31,6 +31,11 @@ def group_rows(rows: Array) -> tuple[Array, Index]:
     return rows[np.sort(first)], np.argsort(np.argsort(first))[group]
 
 
+def new_rows(rows: Array, known: Array) -> Array:
+    """The distinct ``rows`` that are not among the ``known`` ones, in order of first appearance."""
+    return group_rows(np.vstack([known, rows]))[0][len(group_rows(known)[0]) :]
+
+
 def split_rows(group: Index) -> list[Index]:
     """The rows in each group, given each row's group as :func:`group_rows` numbers them."""
     return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])

@@ -79,7 +79,9 @@ class Consistency(Tabulated):
         return self.p_value >= LEVEL and not self.flagged
 
     def __str__(self) -> str:
-        chance = f"p = {self.p_value:.2g} for all {len(self.layout)} together"
+        chance = f"p = {self.p_value:.2g}"
+        if len(self.layout) > 1:
+            chance += f" for all {len(self.layout)} together"
         if self.consistent:
             return f"The observations agree with the stated uncertainty ({chance})."
         worst = f", and most of all {listing(self.flagged, 4)}" if self.flagged else ""

@@ -17,6 +17,7 @@ from scipy.linalg.lapack import dpstrf
 from discframe.core.arrays import WORKING_VALUES, Array, Index, chunks
 from discframe.core.display import Described
 from discframe.core.errors import InputError, listing, unknown
+from discframe.core.grid import expand
 
 Locations = xr.DataArray | Mapping[str, ArrayLike]
 """The cells of a DataArray, or coordinates by name that broadcast against each other."""
@@ -117,7 +118,7 @@ class StationaryProcess(Described):
             labels = known[name]
             if isinstance(locations, xr.DataArray):
                 scaled = xr.Variable(locations[name].dims, as_numbers(labels, name) / length)
-                columns.append(scaled.set_dims(locations.sizes).values)  # type: ignore[no-untyped-call]
+                columns.append(expand(scaled, locations.sizes))
             else:
                 columns.append(as_numbers(labels, name) / length)
         return np.stack(np.broadcast_arrays(*columns), axis=-1)

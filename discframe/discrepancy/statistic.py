@@ -12,7 +12,7 @@ from discframe.core.emulator import Emulator, FittedEmulator
 from discframe.core.runs import Runs
 from discframe.core.summary import column_means
 from discframe.discrepancy.experiment import Experiment
-from discframe.emulators.bayes_linear import LEAST_RUNS
+from discframe.emulators.exact import LEAST_RUNS
 from discframe.emulators.smoother import Smoother
 
 Form = Literal["auto", "average", "emulate"]

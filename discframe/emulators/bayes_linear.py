@@ -17,16 +17,13 @@ from discframe.emulators.adjusted import Adjusted, Beliefs
 from discframe.emulators.calibration import Inflation, calibrate
 from discframe.emulators.correlation import CorrelationFunction, SquaredExponential
 from discframe.emulators.estimation import Estimate, Transform, estimate
-from discframe.emulators.exact import LEAST_RUNS as LEAST_RUNS
-from discframe.emulators.exact import exact_surface
+from discframe.emulators.exact import LEAST_RUNS, exact_surface
 from discframe.emulators.group import Group
-from discframe.emulators.regression import Term, parse, polynomial
+from discframe.emulators.regression import DEGREES, Term, parse, polynomial
 from discframe.emulators.surface import BayesLinearSurface, Box
 from discframe.emulators.warp import Linear, ShiftedLog, Warp
 
 MOST_RUNS = 10_000
-
-_DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
 
 
 @frozen(eq=False, repr=False)
@@ -120,7 +117,7 @@ class BayesLinearEmulator(Emulator):
 
     @terms.validator
     def _check_terms(self, _: object, terms: str | Sequence[str]) -> None:
-        if isinstance(terms, str) and terms not in ("auto", *_DEGREES):
+        if isinstance(terms, str) and terms not in ("auto", *DEGREES):
             raise InputError(
                 f"terms must be auto, constant, linear, quadratic or a list, not {terms!r}."
             )
@@ -149,7 +146,7 @@ class BayesLinearEmulator(Emulator):
         return (
             None
             if self.terms == "auto"
-            else polynomial(range(len(training.space)), _DEGREES[self.terms])
+            else polynomial(range(len(training.space)), DEGREES[self.terms])
         )
 
     def _specified(self, training: Training, prior: EmulatorPrior) -> Surface:

@@ -9,7 +9,16 @@ from discframe.core.arrays import Array, Mask
 from discframe.emulators.adjusted import Adjusted, Beliefs
 from discframe.emulators.correlation import CorrelationFunction, Matern
 from discframe.emulators.group import Group
-from discframe.emulators.likelihood import NUGGET, SHIFT, VARIANCE, WEIGHTS, Fit, Problem, improve
+from discframe.emulators.likelihood import (
+    NUGGET,
+    SHIFT,
+    VARIANCE,
+    WEIGHTS,
+    Fit,
+    Problem,
+    first_estimates,
+    improve,
+)
 from discframe.emulators.regression import Term, evaluate, independent, polynomial
 from discframe.emulators.warp import Linear, ShiftedLog, Warp
 
@@ -118,7 +127,7 @@ def estimate(
     basis = evaluate(chosen, points, group)
     problem = Problem(points, *standardised, basis, correlation or Matern(2.5), group=group)
     variance = problem.values.var() + 0.01 * problem.noise.mean()
-    start = np.log([variance, 1e-3, 1.0, *np.full(inputs, 0.3 / inputs)])
+    start = first_estimates(variance, inputs)
     found = plain = Estimate(improve(feasible(problem, start), 2), chosen, standardise)
     may_warp = transform == "auto" and runs >= _LEAST_RUNS_TO_WARP
     if may_warp and not problem.noisy:

@@ -21,7 +21,7 @@ from discframe.emulators.estimation import feasible
 from discframe.emulators.exact import exact_surface
 from discframe.emulators.group import Group
 from discframe.emulators.layers import Layer, held_out_errors, layers
-from discframe.emulators.likelihood import NUGGET, VARIANCE, Problem, improve
+from discframe.emulators.likelihood import NUGGET, VARIANCE, Problem, first_estimates, improve
 from discframe.emulators.surface import Box
 from discframe.emulators.symmetric import SymmetricEmulator
 
@@ -153,9 +153,7 @@ def _estimate(
     line = np.linalg.lstsq(basis, values)[0]
     squared_scale, inputs = (line[1] * span / np.ptp(mean)) ** 2, len(training.space)
     left = (values - basis @ line).var() + _LEAST_NOISE
-    estimates = (
-        np.log([left, 1e-3, 1.0, *np.full(inputs, 0.3 / inputs)]) if start is None else start
-    )
+    estimates = first_estimates(left, inputs) if start is None else start
     for _ in range(2):  # rho sets the noise, so it is found twice
         noise = (training.noise + squared_scale * error) / span**2 + _LEAST_NOISE
         problem = Problem(box(training.inputs), values, noise, basis, Matern(3.5), group=group)

@@ -17,6 +17,7 @@ WEIGHTS = slice(3, None)
 LEAST_NUGGET = 1e-11
 LEAST_WEIGHT = 1e-7
 _LONGEST_STEP = 2.0
+_LEAST_GAIN = 0.05  # a step that lowers the loss by less is the last
 # The weak prior: log weights scatter about their own mean, and large weights are unlikely.
 _WEIGHT_SPREAD = 4.0
 # Noise hides weak effects, and a weight left near zero would claim that there are none.
@@ -238,8 +239,13 @@ class Fit:
         return 2 * self.weights * traces, self.weights * (moves - spread[:, squares])
 
 
-def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:
-    """Take Newton steps until the loss stops falling by ``tolerance``."""
+def first_estimates(variance: float, inputs: int) -> Array:
+    """Where a search starts: a small nugget, and the same long length for every input."""
+    return np.asarray(np.log([variance, 1e-3, 1.0, *np.full(inputs, 0.3 / inputs)]))
+
+
+def improve(fit: Fit, steps: int) -> Fit:
+    """Take Newton steps until the loss stops falling."""
     lower, upper = fit.problem.bounds
     for _ in range(steps):
         gradient, information = fit.derivatives()
@@ -250,7 +256,7 @@ def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:
         diagonal[room <= 0] = 1e100  # holds an estimate at its bound
         step = lapack.dposv(information, -gradient)[1]
         step /= max(np.abs(step[NUGGET:]).max() / (1.5 * _LONGEST_STEP), 1)
-        if -gradient @ step < tolerance:
+        if -gradient @ step < _LEAST_GAIN:
             break
         for share in (1.0, 0.4, 0.1):
             trial = Fit(
@@ -261,6 +267,6 @@ def improve(fit: Fit, steps: int, tolerance: float = 0.05) -> Fit:
         else:
             break
         fit, gain = trial, fit.loss - trial.loss
-        if gain < tolerance:
+        if gain < _LEAST_GAIN:
             break
     return fit

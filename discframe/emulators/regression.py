@@ -13,6 +13,10 @@ Term = tuple[int, ...]
 """The inputs that are multiplied: () is the constant, (0,) is x0 and (0, 0) is x0²."""
 
 
+DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
+"""The degree of each set of terms that has a name."""
+
+
 def polynomial(inputs: Sequence[int], degree: int) -> tuple[Term, ...]:
     """Every term in ``inputs`` up to ``degree``, the constant first."""
     return tuple(

@@ -8,7 +8,8 @@ from discframe.core.emulator import Emulator, wrappable
 from discframe.core.errors import FitError
 from discframe.core.summary import Summary, limit_log_sd
 from discframe.core.surface import Surface, Training, Wrapper
-from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
+from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.emulators.exact import LEAST_RUNS
 
 _LARGEST_LIFT = np.log(2) / 2  # doubt about the log sd may double the expected variance, no more
 

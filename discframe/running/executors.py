@@ -32,44 +32,40 @@ _THREAD_VARIABLES = (
 )
 
 
-def on_executor(executor: Any, make: Make, calls: Iterable[Call]) -> Outcomes:
-    """Make the calls on a ``concurrent.futures`` executor, or on a Dask client."""
-    if hasattr(executor, "get_executor"):
-        executor = executor.get_executor(pure=False)
-    pickled, remaining = _pickled(make), iter(calls)
-    done: SimpleQueue[Future[Outcome]] = SimpleQueue()
-    waiting: dict[Future[Outcome], Call] = {}
-    try:
-        while True:
-            while len(waiting) < _QUEUED and done.empty() and (call := next(remaining, None)):
-                future = executor.submit(_make, pickled, call)
-                waiting[future] = call
-                future.add_done_callback(done.put)
-            if not waiting:
-                return
-            future = done.get()
-            call = waiting.pop(future)
-            # Dask gives up on a call once it has been on several workers as they died.
-            if type(error := future.exception()).__name__ == "KilledWorker":
-                yield call, f"its workers kept dying: {error}"
-            else:
-                yield call, future.result()
-    except BrokenExecutor as error:
-        raise SimulatorError(f"The executor broke: {error}") from error
-    finally:
-        for future in waiting:
-            future.cancel()
-
-
 class OnExecutor(Runner):
-    """Makes calls on another's executor."""
+    """Makes calls on a ``concurrent.futures`` executor, or on a Dask client."""
 
     def __init__(self, executor: Any) -> None:
         self._executor = executor
 
     def outcomes(self, make: Make, calls: Iterable[Call]) -> Outcomes:
         """Make the calls."""
-        return on_executor(self._executor, make, calls)
+        executor = self._executor
+        if hasattr(executor, "get_executor"):
+            executor = executor.get_executor(pure=False)
+        pickled, remaining = _pickled(make), iter(calls)
+        done: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        waiting: dict[Future[Outcome], Call] = {}
+        try:
+            while True:
+                while len(waiting) < _QUEUED and done.empty() and (call := next(remaining, None)):
+                    future = executor.submit(_make, pickled, call)
+                    waiting[future] = call
+                    future.add_done_callback(done.put)
+                if not waiting:
+                    return
+                future = done.get()
+                call = waiting.pop(future)
+                # Dask gives up on a call once it has been on several workers as they died.
+                if type(error := future.exception()).__name__ == "KilledWorker":
+                    yield call, f"its workers kept dying: {error}"
+                else:
+                    yield call, future.result()
+        except BrokenExecutor as error:
+            raise SimulatorError(f"The executor broke: {error}") from error
+        finally:
+            for future in waiting:
+                future.cancel()
 
 
 class LocalWorkers(Runner):

@@ -59,5 +59,4 @@ def mcmc_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
     ess = float(posterior.summary["ess"].min())
     calls, failures = trials.tally.calls - before.calls, trials.tally.failures - before.failures
     last = Generation("mcmc", tolerance, calls, failures, moves / (steps * WALKERS), ess)
-    done = posterior.converged and not (posterior.summary["ess"] < draws).any()
-    return Stage((*stage.rows, last), particles, done, walkers, recorded)
+    return Stage((*stage.rows, last), particles, posterior.suffices(draws), walkers, recorded)

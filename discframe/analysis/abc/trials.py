@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from attrs import define, field
-from scipy.special import ndtr, ndtri
 
 from discframe.analysis.abc.batches import Batches, OutOfTimeError
 from discframe.analysis.abc.kernels import Kernel
 from discframe.analysis.abc.particles import Particles
 from discframe.core.arrays import WORKING_VALUES, Array, Mask
 from discframe.core.runs import Runs
+from discframe.core.scores import inputs_at, normal_scores
 from discframe.core.seeds import Identity, derive_seed, generator
 from discframe.core.weights import effective_sizes
 
@@ -67,7 +67,7 @@ class Trials:
 
     def inputs_at(self, scores: Array) -> Array:
         """The inputs with these scores."""
-        return self.batches.study.space.from_quantiles(ndtr(scores))
+        return inputs_at(self.batches.study.space, scores)
 
     def allows(self, scores: Array) -> Mask:
         """Whether the region holds each."""
@@ -92,7 +92,7 @@ class Trials:
         drawn = region.prior_quantiles(
             max(count, len(region.witnesses) + 1), derive_seed(int(rng.integers(2**62)))
         )
-        return np.asarray(ndtri(rng.permutation(drawn)[:count].clip(1e-15, 1 - 1e-15)))
+        return normal_scores(rng.permutation(drawn)[:count])
 
     def simulate(self, scores: Array, *identity: Identity) -> tuple[Mask, Array, Array]:
         """Which runs succeed, and the inputs and the needed outputs of those that do."""

@@ -23,7 +23,8 @@ from discframe.core.surface import Surface
 from discframe.discrepancy.reified.errors import CommonCauses, error, squares
 from discframe.discrepancy.reified.memory import by_layout
 from discframe.discrepancy.reified.regression import basis
-from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
+from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.emulators.exact import LEAST_RUNS
 from discframe.emulators.regression import Term, polynomial
 
 _NODES = 64  # values of w, each standing for an equal share of the prior

@@ -15,7 +15,8 @@ from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
 from discframe.core.surface import Surface, Training
-from discframe.emulators.bayes_linear import LEAST_RUNS, BayesLinearEmulator
+from discframe.emulators.bayes_linear import BayesLinearEmulator
+from discframe.emulators.exact import LEAST_RUNS
 from discframe.emulators.field.basis import COMPONENT, Basis, cell_weights, given_patterns
 from discframe.emulators.layers import needing_own_units
 from discframe.emulators.stochastic import StochasticEmulator
