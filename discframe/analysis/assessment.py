@@ -8,6 +8,7 @@ import numpy as np
 from attrs import field, frozen
 from attrs.converters import optional
 
+from discframe.analysis.assessment_findings import note_assessment, note_growth
 from discframe.analysis.budget import (
     MOST_INPUTS,
     USUAL_BUDGET,
@@ -29,38 +30,21 @@ from discframe.core.arrays import Array, group_rows, new_rows
 from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import (
-    InputError,
-    SimulatorError,
-    count,
-    counted,
-    instance,
-    listing,
-    one_of,
-)
+from discframe.core.errors import InputError, SimulatorError, count, instance, one_of
+from discframe.core.failures import commonest_failure
 from discframe.core.perturbation import Perturbation
 from discframe.core.region import Region
 from discframe.core.runs import Runs
 from discframe.core.simulator import MOST_VALUES
 from discframe.core.space import Points
-from discframe.discrepancy.attribution import INTERACTION, attribute
-from discframe.discrepancy.experiment import Experiment
-from discframe.discrepancy.experimenting import (
-    TOGETHER,
-    UNPERTURBED,
-    Alone,
-    experiment_of,
-    internal_of,
-    note_lost_outputs,
-    perturb,
-    sources,
-)
+from discframe.discrepancy.attribution import INTERACTION
+from discframe.discrepancy.experimenting import TOGETHER, UNPERTURBED, Alone, experiment_of, perturb
 from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined, as_perturbations
 from discframe.discrepancy.statistic import Form
 from discframe.discrepancy.structural import StructuralDiscrepancy
 from discframe.study.analysis import Analysis
-from discframe.study.record import Study, commonest_failure
+from discframe.study.record import Study
 
 logger = logging.getLogger(__name__)
 
@@ -174,7 +158,7 @@ class DiscrepancyAssessment(Analysis):
         if self._holds_back(study) and (left := plan.inputs - len(_assessed(study))) > 0:
             inputs = _spread(study, left, _assessed(study))
             study = self._conclude(self._perturb(study, inputs, plan.draws, earlier), cautious)
-        return _report(study, list(self._names()))
+        return note_assessment(study, list(self._names()))
 
     def _holds_back(self, study: Study) -> bool:
         return bool(self.perturbations and self._budget(study) and self.inputs is None)
@@ -192,7 +176,8 @@ class DiscrepancyAssessment(Analysis):
         if not study.runs.stochastic:
             inputs = inputs[~study.runs.failed[study.runs.find(inputs)]]
         if not len(inputs):
-            raise SimulatorError(f"The run at every input failed. {commonest_failure(study.runs)}")
+            cause = commonest_failure(study.runs.errors)
+            raise SimulatorError(f"The run at every input failed. {cause}")
         drawn = max(plan.draws, plan.draws_alone)
         if drawn == plan.draws:
             study = self._perturb(study, inputs, drawn, earlier)
@@ -260,21 +245,7 @@ class DiscrepancyAssessment(Analysis):
             covered.append(study.region)
             assessed = np.vstack([assessed, inputs])
             study = self._conclude(self._perturb(study, inputs, plan.draws, earlier), cautious)
-        pairs = enumerate(zip(cautious.waves, study.region.waves, strict=True), 1)
-        bold = [number for number, (old, new) in pairs if old is not new]
-        regained = (
-            1 - cautious.contains(study.region.witnesses).mean() if study.region.volume else 0
-        )
-        finding = (
-            f"Wave {listing(bold)} assumed less discrepancy than was found, and was judged again. "
-            f"The region is now {100 * study.region.volume:.3g}% of the space"
-        )
-        if regained >= 0.005:
-            finding += (
-                f", of which {regained:.0%} had been ruled out; the assessment took in "
-                f"{counted(len(assessed) - len(first), 'more input')} there"
-            )
-        return study.noting(f"{finding}.", rejudged=bold)
+        return note_growth(study, cautious, len(assessed) - len(first))
 
 
 def _assessed(study: Study) -> Array:
@@ -292,39 +263,3 @@ def _spread(study: Study, count: int, assessed: Array) -> Array:
     inputs = group_rows(study.retained().input_array)[0]
     inputs = inputs[spread_out(to_unit(inputs), count, to_unit(assessed))]
     return np.vstack([inputs, new_inputs(study, count - len(inputs))])
-
-
-def _report(study: Study, names: list[str]) -> Study:
-    internal = internal_of(study)
-    experiment, emulated = internal.experiment, internal.emulated
-    study = study.noting(
-        f"Discrepancy was assessed with {len(experiment.perturbed):,} perturbed runs at "
-        f"{counted(len(experiment.input_array), 'input')}. "
-        f"Of {counted(len(experiment.layout), 'output')}, the bias is emulated for "
-        f"{emulated['bias']} and the sd for {emulated['sd']}; the rest are averaged.",
-        sources=names,
-    )
-    if len(found := sources(study)) > 1 and not _is_idle(found[TOGETHER]):
-        shares = (f"{name} {share:.0%}" for name, share in attribute(study).ranking.items())
-        study = study.noting(f"Its sources' mean shares are: {listing(shares)}.")
-    for name, runs in study.experiments.items():
-        if runs.failed.any():
-            inputs = counted(len(group_rows(runs.input_array[runs.failed])[0]), "input")
-            finding = (
-                f"{runs.failed.sum()} of {len(runs)} runs of {name} failed, at "
-                f"{inputs}, so the discrepancy "
-                f"there may be understated. {commonest_failure(runs)}"
-            )
-            study = study.noting(finding, level=logging.WARNING)
-    idle = [name for name, each in found.items() if name != TOGETHER and _is_idle(each)]
-    if not idle and _is_idle(experiment):
-        idle = [TOGETHER]
-    if idle:
-        study = study.noting(
-            f"Perturbing {listing(idle)} changed no output.", level=logging.WARNING
-        )
-    return note_lost_outputs(study, experiment.layout)
-
-
-def _is_idle(experiment: Experiment) -> bool:
-    return not np.nan_to_num([experiment.summary.mean, experiment.summary.variance]).any()

@@ -4,6 +4,9 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array, Mask, group_rows
+from discframe.core.cross_validation import (
+    interval_score,
+)
 from discframe.core.emulator import Emulator
 from discframe.core.surface import Surface, Training, Wrapper
 
@@ -52,8 +55,7 @@ def _loss(surface: Surface, training: Training, rows: Mask) -> float:
     """The mean interval score of the held-out three-sd intervals: narrow, but not missed."""
     held_out = surface.held_out()
     assert held_out is not None
-    error, reach = np.abs(training.values - held_out[0])[rows], 3 * np.sqrt(held_out[1][rows])
-    return float(np.mean(reach + 20 * (error - reach).clip(0)))
+    return interval_score((training.values - held_out[0])[rows], 3 * np.sqrt(held_out[1][rows]))
 
 
 @frozen(eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from math import ceil
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 from attrs import evolve, field, frozen
@@ -22,10 +21,10 @@ from discframe.analysis.prediction import (
     predictor_for,
 )
 from discframe.analysis.selection import informative
+from discframe.analysis.stopping import is_confirmed, is_precise, keeps_nearly_all, second_look
 from discframe.analysis.validation import cut_checked, note_unreachable, note_validation
-from discframe.core.arrays import Array, group_rows
+from discframe.core.arrays import Array
 from discframe.core.dependence import learns
-from discframe.core.designs import spread_out
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, count, counted, instance, one_of, positive
@@ -51,8 +50,6 @@ DIRECT_RUNS = 750
 _EMPTY = "no matching input was found"
 _DIRECT = "the simulator was used directly, so there is no emulator error"
 _PRECISE = "emulator error no longer matters"
-_CONFIRMING_RUNS = 5
-_SETTLED = 0.95  # the share of the region that must match for emulator error not to matter
 
 
 @frozen(repr=False)
@@ -201,7 +198,8 @@ class HistoryMatch(Analysis):
                 wanted = min(wanted, (self.budget - spent) // replicates)
             was_empty = not study.region.volume
             if wanted > 0 and study.simulator is not None:
-                inputs = (_second_look if was_empty else self._new_inputs)(study, wanted)
+                choose = second_look if was_empty else self._new_inputs
+                inputs = choose(study, wanted)
                 study = study.simulate(inputs.repeat(replicates, axis=0))
                 spent += len(inputs) * replicates
             with study.kept_on_error():
@@ -306,23 +304,14 @@ class HistoryMatch(Analysis):
 
     def _settled(self, study: Study) -> bool:
         """Whether more runs would remove hardly any of the region."""
-        wave, inputs = study.region.waves[-1], study.region.witnesses[:1000]
-        # Only runs inside the region can confirm the emulators there, and that it does not fail.
-        inside = study.region.contains(study.runs.input_array) & ~study.runs.failed
-        confirmed = inside.sum() >= min(_CONFIRMING_RUNS, len(group_rows(inputs)[0]))
-        if not confirmed or wave.absent(inputs).any(axis=1).mean() > 0.3:
+        if not is_confirmed(study):
             return False
-        if len(wave.observations) < len(self._targets(study)) and not self._by_summaries(study):
-            # The targets that were not emulated must also have nothing left to say.
-            whole, runs = self._whole_wave(study), study.retained()
-            passes = (whole.target_scores(whole.misfit_of(runs)) > 1).sum(axis=1) < self.nth
-            if len(runs) < 10 or passes.mean() < 0.9:
-                return False
-        # Judge a guess at the simulator's own outputs, as if it had no error.
-        predicted = wave.predictor.predict_array(inputs, wave.needed)
-        noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
-        guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
-        return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)
+        emulated = study.region.waves[-1].observations
+        narrowed = len(emulated) < len(self._targets(study)) and not self._by_summaries(study)
+        # The targets that were not emulated must also have nothing left to say.
+        if narrowed and not keeps_nearly_all(self._whole_wave(study), study.retained()):
+            return False
+        return is_precise(study)
 
 
 def _is_measured(discrepancy: Discrepancy | None) -> bool:
@@ -332,14 +321,3 @@ def _is_measured(discrepancy: Discrepancy | None) -> bool:
 def _usual_size(study: Study, first: bool) -> int:
     # Small waves put more of the runs where they matter, but the first must see everything.
     return max((5 if first else 3) * len(study.space), 20)
-
-
-def _second_look(study: Study, count: int) -> Array:
-    """Inputs to test an empty region: its nearest misses, and more wherever its last wave cut."""
-    nearest, waves = study.region.witnesses, study.region.waves
-    unit = study.space.to_unit(nearest)
-    misses = nearest[[0, *spread_out(unit, min(count, _CONFIRMING_RUNS) - 1, unit[:1])]]
-    before = study.replace(region=evolve(study.region, waves=waves[:-1]))
-    if len(misses) == count or not before.region.volume:
-        return misses
-    return np.vstack([misses, new_inputs(before, count - len(misses))])

@@ -10,12 +10,13 @@ from discframe.analysis.linearisation import MOST_SCORE, Linearisation
 from discframe.core.arrays import Array
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, SimulatorError, listing
+from discframe.core.failures import commonest_failure
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.scores import inputs_at
-from discframe.study.record import Study, commonest_failure
+from discframe.study.record import Study
 
 STEP_LENGTHS = 0.5 ** np.arange(6)
 
@@ -50,7 +51,7 @@ class Probe:
             runs = self.study.runs
             raise SimulatorError(
                 "A run that the slopes need failed, or lacks an observed output. "
-                + (commonest_failure(runs) if runs.failed.any() else "")
+                + (commonest_failure(runs.errors) if runs.failed.any() else "")
             )
         slopes, responses = ((m.means[1:] - m.means[0]).T / self.step for m in (reality, simulated))
         return Linearisation(

@@ -1,6 +1,5 @@
 """The base class of emulators, and what fitting one returns."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,11 +10,12 @@ import xarray as xr
 from attrs import evolve, field, frozen
 from numpy.typing import ArrayLike
 
-from discframe.core.arrays import Array, Index, Mask, divide
+from discframe.core.arrays import Array, Index, Mask
 from discframe.core.correlation import Correlation, LowRankCorrelation
+from discframe.core.cross_validation import cross_validate, error_correlation, fit_or_give_up
 from discframe.core.derived import DerivedOutput
 from discframe.core.display import Described
-from discframe.core.errors import DiscframeError, FitError, InputError, counted, instance
+from discframe.core.errors import DiscframeError, InputError, counted, instance
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.predictor import Predictor
@@ -25,8 +25,6 @@ from discframe.core.runs import Runs
 from discframe.core.space import Points
 from discframe.core.surface import Surface, Training, Uninformed
 from discframe.core.threads import threads_for
-
-logger = logging.getLogger(__name__)
 
 
 class Emulator(Described, ABC):
@@ -148,9 +146,8 @@ class FittedEmulator(Predictor):
                 threads_for(len(self.runs)),
             ):
                 for column in unfitted:
-                    self._surfaces[column] = _fit_or_give_up(
-                        self.emulator, self._training(column)[0]
-                    )
+                    training, _ = self._training(column)
+                    self._surfaces[column] = fit_or_give_up(self.emulator.fit_output, training)
                     bar.update()
         return [self._surfaces[column] for column in columns]
 
@@ -245,7 +242,8 @@ class FittedEmulator(Predictor):
         predicted = np.full((3, len(self.runs), len(columns)), np.nan)
         for at, (column, surface) in enumerate(zip(columns, self.surfaces(layout), strict=True)):
             training, present = self._training(column)
-            predicted[:2, present, at] = surface.held_out() or self._cross_validate(training)
+            found = surface.held_out() or cross_validate(self.emulator.fit_output, training)
+            predicted[:2, present, at] = found
             predicted[2, present, at] = surface.scatter(training.inputs) + training.noise
         means, total, scatter = predicted
         scatter = np.minimum(scatter, total)
@@ -254,31 +252,6 @@ class FittedEmulator(Predictor):
             .plus(0, np.sqrt(total - scatter), reducible=True)
             .plus(0, np.sqrt(scatter))
         )
-
-    def _cross_validate(self, training: Training) -> Array:
-        predicted = np.full((2, len(training.values)), np.nan)
-        for fold in training.folds():
-            if not fold.all():
-                surface, inputs = (
-                    _fit_or_give_up(self.emulator, training.take(~fold)),
-                    training.inputs[fold],
-                )
-                mean, variance = surface.predict(inputs)
-                predicted[:, fold] = (
-                    mean,
-                    variance.clip(0) + surface.scatter(inputs) + training.noise[fold],
-                )
-        return predicted
-
-
-def _fit_or_give_up(emulator: Emulator, training: Training) -> Surface:
-    if not training.values.size:
-        return Uninformed(training.values, "no run has this output")
-    try:
-        return emulator.fit_output(training)
-    except (FitError, np.linalg.LinAlgError) as error:
-        logger.warning("%s has no emulator, and rules nothing out: %s", training.output, error)
-        return Uninformed(training.values, str(error))
 
 
 @frozen(eq=False)
@@ -290,10 +263,8 @@ class _ErrorCorrelation(Correlation):
 
     @cached_property
     def _estimate(self) -> LowRankCorrelation:
-        held_out = self.fitted.held_out(self.outputs)
-        errors = self.fitted.runs.select(self.outputs).output_array - held_out.means
-        standardised = divide(errors, np.sqrt(held_out.variances))
-        return LowRankCorrelation.estimate(np.where(np.isinf(standardised), np.nan, standardised))
+        values = self.fitted.runs.select(self.outputs).output_array
+        return error_correlation(values, self.fitted.held_out(self.outputs))
 
     def block(self, rows: Index, columns: Index) -> Array:
         return self._estimate.block(rows, columns)

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.derived import DerivedOutput
 from discframe.core.errors import DerivationError, InputError, counted, listing
+from discframe.core.failures import describe_failures
 from discframe.core.layout import Layout, Outputs
-from discframe.core.masks import unmasked
+from discframe.core.run_data import read_runs
 from discframe.core.seeds import repeat_seeds
 from discframe.core.space import ParameterSpace, Points
 
@@ -91,34 +92,11 @@ class Runs:
             data: A Dataset whose inputs lie along one dimension, or a table with a row a run.
             stochastic: Whether runs at the same inputs differ; by default, whether any here do.
         """
-        inputs = space.array(data)
-        if not isinstance(data, xr.Dataset):
-            data = xr.Dataset(
-                {
-                    str(name): ("run", np.asarray(column))
-                    for name, column in data.items()
-                    if name != "run"
-                }
-            )
-        dims = {str(dim) for name in space for dim in data[name].dims}
-        if len(dims) != 1:
-            raise InputError(f"The inputs must lie along one dimension, not: {listing(dims)}.")
-        dim = dims.pop()
-        outputs = data.drop_vars(
-            [*space, *(name for name in data.coords if dim in data[name].dims)]
-        )
-        outputs = outputs[[name for name in outputs if dim in outputs[name].dims]]
-        if not outputs or not len(inputs):
-            raise InputError("The runs have no outputs." if len(inputs) else "There are no runs.")
-        if text := [name for name in outputs if outputs[name].dtype.kind not in "biuf"]:
-            raise InputError(f"The outputs {listing(text)} are not numbers.")
-        example = outputs.isel({dim: 0}, drop=True).copy(deep=True)  # a view would hold every run
-        layout = unmasked(Layout.of(example), outputs, dim)
-        values = layout.flatten(outputs, dim)
+        layout, inputs, values = read_runs(space, data)
         runs = cls(space, layout, inputs, values, describe_failures(values, layout))
-        return (
-            runs.as_replicates() if stochastic or (stochastic is None and runs.disagree()) else runs
-        )
+        if stochastic is None:
+            stochastic = runs.disagree()
+        return runs.as_replicates() if stochastic else runs
 
     def disagree(self) -> bool:
         """Whether any runs at the same inputs have different outputs."""
@@ -339,15 +317,3 @@ def run_keys(inputs: Array, settings: Settings, seeds: Index) -> list[bytes]:
             for key, value in zip(keys, values, strict=True)
         ]
     return keys
-
-
-def describe_failures(values: Array, layout: Layout) -> NDArray[Any]:
-    """For each row of ``values``, which output is not finite; empty text if all are."""
-    errors = np.full(len(values), "", object)
-    with np.errstate(over="ignore", invalid="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(values.sum(axis=1)))
-    for row in suspects:
-        if np.isfinite(values[row, column := np.isfinite(values[row]).argmin()]):
-            continue
-        errors[row] = f"{layout.grid.label(layout.cells[column])} is {values[row, column]}"
-    return errors

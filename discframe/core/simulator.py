@@ -16,10 +16,11 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, Mask, chunks
 from discframe.core.calls import Call, Outcome, Runner
 from discframe.core.errors import DiscframeError, InputError, listing, unknown
+from discframe.core.failures import describe_failures
 from discframe.core.layout import Layout
 from discframe.core.progress import progress
 from discframe.core.returned import Returned
-from discframe.core.runs import Runs, Settings, describe_failures
+from discframe.core.runs import Runs, Settings
 from discframe.core.seeds import derive_seed, repeat_seeds
 from discframe.core.space import ParameterSpace, Points
 

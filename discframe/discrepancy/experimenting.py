@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, SimulatorError, listing
+from discframe.core.failures import commonest_failure
 from discframe.core.layout import Layout
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
@@ -17,7 +18,7 @@ from discframe.core.seeds import derive_seed
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined
-from discframe.study.record import Study, commonest_failure
+from discframe.study.record import Study
 
 TOGETHER = "all sources"
 """The name in ``Study.experiments`` of the runs that perturb every source at once."""
@@ -92,9 +93,8 @@ def perturb(
             made = study.run(inputs.repeat(draws, axis=0), changes, known)
         experiments[key] = experiments[key].plus(made) if key in experiments else made
     if experiments[name].failed.all():
-        raise SimulatorError(
-            f"Every run that perturbs {source.label} failed. {commonest_failure(experiments[name])}"
-        )
+        cause = commonest_failure(experiments[name].errors)
+        raise SimulatorError(f"Every run that perturbs {source.label} failed. {cause}")
     return study.replace(experiments=experiments)
 
 

@@ -9,6 +9,9 @@ from attrs import evolve, field, fields, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, divide
+from discframe.core.cross_validation import (
+    interval_score,
+)
 from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import InputError
 from discframe.core.layout import Outputs
@@ -171,8 +174,7 @@ class _Surface(Surface):
         """The mean interval score of the held-out 95% intervals: narrow, but not missed."""
         if (held_out := self.held_out()) is None:
             return 0.0
-        error, reach = np.abs(self.training.values - held_out[0]), 1.96 * np.sqrt(held_out[1])
-        return float(np.mean(reach + 20 * (error - reach).clip(0)))
+        return interval_score(self.training.values - held_out[0], 1.96 * np.sqrt(held_out[1]))
 
 
 def _arguments(made: object, kind: type) -> dict[str, Any]:

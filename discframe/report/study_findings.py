@@ -7,6 +7,7 @@ import xarray as xr
 
 from discframe.core.arrays import divide
 from discframe.core.errors import counted, listing
+from discframe.core.failures import commonest_failure
 from discframe.core.forecast import PooledForecast
 from discframe.plot.assessed import attribution_in, experiment_in, measured_sd, simulated
 from discframe.plot.style import interval
@@ -15,7 +16,7 @@ from discframe.report.page import Finding
 from discframe.report.study_tables import span
 from discframe.report.summary import Summary
 from discframe.report.words import figure, percent
-from discframe.study.record import Study, commonest_failure
+from discframe.study.record import Study
 
 _LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low
 _MOST_LOST = 0.1
@@ -34,7 +35,8 @@ def findings(study: Study, summary: Summary | None) -> list[Finding]:
         found.append(conclusions.attribution_finding(shares))
     if failed := int(study.runs.failed.sum()):
         headline = f"{failed:,} of {counted(len(study.runs), 'run')} failed."
-        found.append(Finding(headline, f"{commonest_failure(study.runs).rstrip('.')}.", True))
+        cause = commonest_failure(study.runs.errors).rstrip(".")
+        found.append(Finding(headline, f"{cause}.", True))
     latest = study.findings[-1:] or ["Nothing has been matched, assessed or forecast yet."]
     return found or [Finding(*latest)]
 

@@ -1,7 +1,6 @@
 """The record of what is known."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -24,6 +23,7 @@ from discframe.core.errors import (
     instance,
     listing,
 )
+from discframe.core.failures import commonest_failure
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Layout
 from discframe.core.observations import Observations
@@ -301,9 +301,8 @@ class Study:
         new = held.lacking(runs)
         new = evolve(new, wave=np.full(len(new), len(self.region.waves) + 1)).derive_like(self.runs)
         if new.failed.any():
-            logger.warning(
-                "%d of %d runs failed. %s", new.failed.sum(), len(new), commonest_failure(new)
-            )
+            cause = commonest_failure(new.errors)
+            logger.warning("%d of %d runs failed. %s", new.failed.sum(), len(new), cause)
         return evolve(self, runs=held.plus(new))
 
     def with_outputs_known(self) -> "Study":
@@ -314,7 +313,7 @@ class Study:
         if not len(study.runs) and study.layout is None:
             raise InputError("This study has no runs, and no simulator to make them.")
         if study.layout is None:
-            message = f"All {len(study.runs)} runs failed. {commonest_failure(study.runs)}"
+            message = f"All {len(study.runs)} runs failed. {commonest_failure(study.runs.errors)}"
             if self.folder:
                 message += "\nOnce that is mended, ask for failed runs to be retried."
             error = SimulatorError(message)
@@ -326,13 +325,3 @@ class Study:
         """The successful runs whose inputs are in the region."""
         runs = self.runs.successful()
         return runs.take(self.region.contains(runs.input_array))
-
-
-def commonest_failure(runs: Runs) -> str:
-    """A sentence that gives the commonest cause among the failed runs."""
-    cause, _ = Counter(error.partition("\n")[0] for error in runs.errors[runs.failed]).most_common(
-        1
-    )[0]
-    # Later lines differ from run to run, as a program's folder does, so give one example whole.
-    cause = next(error for error in runs.errors if error.startswith(cause) and error)
-    return f"The commonest cause: {cause}"

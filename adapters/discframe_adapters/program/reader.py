@@ -11,9 +11,9 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from discframe.core.errors import InputError, SimulatorError, listing
+from discframe.core.failures import describe_failures
 from discframe.core.grid import match_labels
 from discframe.core.returned import Returned
-from discframe.core.runs import describe_failures
 from discframe.tables.writing import write_text
 from discframe_adapters.plain import RunFailedError
 from discframe_adapters.program.attempts import FULL

@@ -11,8 +11,9 @@ from attrs import frozen
 from discframe.analysis.abc.summaries import Summariser
 from discframe.core.arrays import Array, Index, Mask
 from discframe.core.calls import Call, Outcome, Outcomes, Runner
+from discframe.core.failures import describe_failures
 from discframe.core.layout import Layout
-from discframe.core.runs import Runs, Settings, describe_failures
+from discframe.core.runs import Runs, Settings
 from discframe.core.seeds import Identity, generator
 from discframe.core.simulator import Simulator
 from discframe.study.record import Study

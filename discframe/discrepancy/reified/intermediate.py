@@ -9,8 +9,11 @@ import numpy as np
 from attrs import evolve, field, frozen
 from scipy.stats import qmc, rankdata
 
-from discframe.core.arrays import Array, divide
+from discframe.core.arrays import Array
 from discframe.core.correlation import LowRankCorrelation
+from discframe.core.cross_validation import (
+    error_correlation,
+)
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator, FittedEmulator
@@ -173,14 +176,10 @@ class IntermediateModel(Discrepancy):
         def summarise(outputs: Layout) -> tuple[_Polynomials, LowRankCorrelation]:
             surfaces = self.difference.surfaces(outputs)
             known.update({each: self._integrate(each) for each in surfaces if each not in known})
-            held_out = self.difference.held_out(outputs)
-            misses = self.difference.runs.select(outputs).output_array - held_out.means
-            standardised = np.nan_to_num(
-                divide(misses, np.sqrt(held_out.variances)), posinf=0, neginf=0
-            )
+            values = self.difference.runs.select(outputs).output_array
             return (
                 _Polynomials(*map(np.array, zip(*map(known.get, surfaces), strict=True))),
-                LowRankCorrelation.estimate(standardised),
+                error_correlation(values, self.difference.held_out(outputs)),
             )
 
         return by_layout(summarise)
