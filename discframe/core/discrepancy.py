@@ -81,6 +81,10 @@ class Discrepancy(Described, ABC):
         """This discrepancy for the latest runs. Only one that learns from them overrides it."""
         return self
 
+    def followed_by(self, later: "Discrepancy") -> "Discrepancy":
+        """This bound discrepancy, as a part that acts before ``later``. Most need not know."""
+        return self
+
     @property
     def parts(self) -> tuple["Discrepancy", ...]:
         """The discrepancies that this one applies in turn; for most, just itself."""
@@ -141,8 +145,9 @@ class Chain(Composite):
         return self.links
 
     def bound_to(self, predictor: Predictor) -> "Chain":
-        """Bind each part."""
-        return Chain(tuple(link.bound_to(predictor) for link in self.links))
+        """Bind each part, and tell it what follows it."""
+        parts = tuple(part.bound_to(predictor) for part in self.parts)
+        return Chain(tuple(part.followed_by(Chain(parts[at:])) for at, part in enumerate(parts, 1)))
 
     def derive(self, *outputs: DerivedOutput) -> "Chain":
         """Extend each part to the new outputs."""

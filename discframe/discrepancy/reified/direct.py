@@ -8,6 +8,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from discframe.core.arrays import Array, group_rows
+from discframe.core.dependence import Dependence
 from discframe.core.derived import DerivedOutput
 from discframe.core.designs import sobol, spread_out
 from discframe.core.discrepancy import Discrepancy
@@ -24,12 +25,11 @@ from discframe.discrepancy.reified.link import Link
 from discframe.discrepancy.reified.memory import by_layout
 from discframe.discrepancy.reified.regression import GlobalForm, Regression
 from discframe.emulators.bayes_linear import BayesLinearEmulator
-from discframe.emulators.regression import Term, parse, polynomial, spell
+from discframe.emulators.regression import DEGREES, Term, parse, polynomial, spell
 from discframe.emulators.stochastic import StochasticEmulator
 
 MOST_TERMS = 300
 
-_DEGREES = {"constant": 0, "linear": 1, "quadratic": 2}
 _LEAST_RUNS, _RUNS_PER_TERM = 64, 4
 _DISCREPANCY = instance(Discrepancy, optional=True)
 
@@ -78,6 +78,7 @@ class ReifiedDiscrepancy(Discrepancy):
         emulator: Your own source of g, a and u: a fitted ``BayesLinearEmulator`` with fixed
             ``terms`` and no ``transform``.
         predictor: Holds the runs. A study supplies it, through :meth:`bound_to`.
+        mixed: Whether a later part mixes its outputs. A study supplies that too.
     """
 
     coefficients: Discrepancy = field(factory=ExternalDiscrepancy)
@@ -93,6 +94,7 @@ class ReifiedDiscrepancy(Discrepancy):
         default=None, kw_only=True, validator=instance(FittedEmulator, optional=True)
     )
     predictor: Predictor | None = field(default=None, kw_only=True, repr=False)
+    mixed: bool = field(default=False, kw_only=True, repr=False)
     reifies: bool = field(default=True, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
@@ -106,8 +108,8 @@ class ReifiedDiscrepancy(Discrepancy):
         if self.emulator is not None and (self.terms or self.intermediate):
             raise InputError("With your own emulator, give neither terms nor an intermediate.")
         terms = self._named_terms
-        if not len(terms) or (isinstance(terms, str) and terms not in _DEGREES):
-            raise InputError(f"terms must be {listing(_DEGREES)} or a list, not {terms!r}.")
+        if not len(terms) or (isinstance(terms, str) and terms not in DEGREES):
+            raise InputError(f"terms must be {listing(DEGREES)} or a list, not {terms!r}.")
 
     @property
     def _named_terms(self) -> str | Sequence[str]:
@@ -134,18 +136,26 @@ class ReifiedDiscrepancy(Discrepancy):
         bound._judgements  # noqa: B018 - refuses a misspelt term before any run
         return bound
 
+    def followed_by(self, later: Discrepancy) -> "ReifiedDiscrepancy":
+        """This discrepancy, knowing whether ``later`` mixes its outputs."""
+        return evolve(self, mixed=True) if not self.mixed and self._is_mixed_by(later) else self
+
+    def _is_mixed_by(self, later: Discrepancy | None) -> bool:
+        return later is not None and Dependence(later, self._source.layout).mixes
+
     def derive(self, *outputs: DerivedOutput) -> "ReifiedDiscrepancy":
         """The same judgements, for derived outputs too."""
         return self._with(
             lambda part: part.derive(*outputs),
-            emulator=self.emulator and self.emulator.derive(*outputs),
-            predictor=self.predictor and self.predictor.derive(*outputs),
+            emulator=self.emulator.derive(*outputs) if self.emulator else None,
+            predictor=self.predictor.derive(*outputs) if self.predictor else None,
         )
 
     def _with(
         self, change: Callable[[Discrepancy], Discrepancy], **others: Any
     ) -> "ReifiedDiscrepancy":
-        extra, intermediate = (part and change(part) for part in (self.extra, self.intermediate))
+        extra = change(self.extra) if self.extra else None
+        intermediate = change(self.intermediate) if self.intermediate else None
         return evolve(self, extra=extra, intermediate=intermediate, **others)
 
     def needs(self, outputs: Layout) -> Layout:
@@ -179,7 +189,7 @@ class ReifiedDiscrepancy(Discrepancy):
     def _judgements(self) -> dict[Term, Discrepancy]:
         names, named = self._space.names, self._named_terms
         terms = (
-            polynomial(range(len(names)), _DEGREES[named])
+            polynomial(range(len(names)), DEGREES[named])
             if isinstance(named, str)
             else [tuple(sorted(parse(text, names))) for text in named]
         )
@@ -233,7 +243,15 @@ class ReifiedDiscrepancy(Discrepancy):
             raise InputError(
                 f"gamma or delta has no value for {listing(outputs.take(absent).labels, 4)}."
             )
-        return Link.of(runs, regressions, self._judgements, *shares)
+        link = Link.of(runs, regressions, self._judgements, *shares)
+        if link.correlation is None or not (self.mixed or self._is_mixed_by(self.extra)):
+            return link
+        # A sum's variance needs the correlation. Estimated from only the outputs asked about, it
+        # would be shrunk by more or less as they are more or fewer.
+        whole = self._source.layout
+        among_all = link if np.array_equal(outputs.cells, whole.cells) else self._links(whole)
+        assert among_all.correlation is not None
+        return evolve(link, correlation=among_all.correlation.take(whole.locate(outputs)))
 
     def _expected_runs(self, outputs: Layout) -> Runs:
         """Some outputs of the runs, as f' is expected to give them if there is one."""
