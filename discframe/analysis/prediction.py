@@ -5,11 +5,11 @@ from numbers import Real
 import numpy as np
 
 from discframe.analysis.focus import Focused
-from discframe.core.arrays import Array, group_rows
+from discframe.core.arrays import Array, group_rows, new_rows
 from discframe.core.dependence import learns
 from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.emulator import Emulator
-from discframe.core.errors import require_count
+from discframe.core.errors import InputError, require_count
 from discframe.core.implausibility import FEW_TARGETS
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
@@ -21,6 +21,7 @@ from discframe.core.space import Points
 from discframe.core.update import require_adjustable
 from discframe.emulators.bayes_linear import BayesLinearEmulator
 from discframe.emulators.field.emulator import FieldEmulator
+from discframe.emulators.layers import Layer, layers
 from discframe.emulators.stochastic import StochasticEmulator
 from discframe.study.record import Study
 
@@ -102,7 +103,7 @@ def new_inputs(study: Study, count: int) -> Array:
         )
 
     def preferring(stored: Array) -> Array:
-        spare = group_rows(np.vstack([made, stored]))[0][len(group_rows(made)[0]) :]
+        spare = new_rows(stored, made)
         spare = spare[study.region.contains(spare)][:count]
         return (
             np.vstack([spare, propose(count - len(spare), np.vstack([made, spare]))])
@@ -139,6 +140,16 @@ def check_emulator(emulator: Emulator | None, study: Study) -> None:
     """Refuse an emulator whose arguments do not suit the study."""
     if emulator is not None:
         emulator.check(study.runs)
+
+
+def check_emulator_of(what: str, emulator: Emulator | None, analysis: str) -> None:
+    """Refuse what is known of the simulator's outputs, where an analysis emulates ``what``."""
+    for each in layers(emulator) if emulator else ():
+        if isinstance(each, Layer) and each.needs_own_units:
+            raise InputError(
+                f"{analysis} emulates {what}, and what a {type(each).__name__} knows is of the "
+                "simulator's outputs. Give it to a HistoryMatch, a Forecast or a Calibration."
+            )
 
 
 def check_observations(emulator: Emulator | None, observations: Observations) -> None:

@@ -37,7 +37,7 @@ class Analysis(Described, ABC):
             with known.kept_on_error():
                 if known is not study:
                     self.check(known)
-                result = self.apply(known)
+                result = self.apply(known.without_outdated_waves())
             if not isinstance(result, Study):
                 raise InputError(f"{type(self).__name__}.apply must return the next Study.")
             with result.kept_on_error():

@@ -13,12 +13,12 @@ from discframe.analysis.abc.findings import counting, warning_of, why_no_forecas
 from discframe.analysis.abc.gp_design import Survey, next_inputs
 from discframe.analysis.abc.gp_estimates import Estimates, Estimator
 from discframe.analysis.abc.gp_findings import note_failures, note_precision
-from discframe.analysis.abc.gp_wave import EmulatedLikelihood, LikelihoodWave
+from discframe.analysis.abc.gp_wave import EmulatedLikelihood, LikelihoodWave, likelihood_layout
 from discframe.analysis.abc.kernels import Errors, UniformKernel
 from discframe.analysis.abc.summaries import Summariser, SummaryFunction
 from discframe.analysis.abc.synthetic import SPARE_REPLICATES
 from discframe.analysis.history_match import Design
-from discframe.analysis.prediction import MOST_TRAINING_RUNS, usual_runs
+from discframe.analysis.prediction import MOST_TRAINING_RUNS, check_emulator_of, usual_runs
 from discframe.analysis.sampler import Sampler
 from discframe.analysis.validation import note_validation
 from discframe.core.arrays import Array, group_rows
@@ -113,9 +113,10 @@ class GPABC(Analysis):
                 "GP-ABC needs a stochastic simulator. If this function is random, add an rng "
                 "argument; if not, use Calibration."
             )
+        self._check_emulator(study)
         estimator = self._estimator(study)
         summariser, replicates = estimator.batches.summariser, estimator.replicates
-        size = len(summariser.observed) * (self.tolerance is None)
+        size = len(summariser.observed) if self.tolerance is None else 0
         if size > MOST_SUMMARIES:
             raise InputError(f"GP-ABC takes at most {MOST_SUMMARIES} summaries, not {size:,}.")
         if replicates < (least := size + SPARE_REPLICATES):
@@ -127,6 +128,17 @@ class GPABC(Analysis):
             )
         if study.layout is not None:
             checks.check_kernel(_as_kernel(estimator), study)
+
+    def _check_emulator(self, study: Study) -> None:
+        if self.emulator is None:
+            return
+        check_emulator_of("the log likelihood", self.emulator, "GPABC")
+        if self.emulator.joint:
+            raise InputError(
+                "GPABC emulates one number, the log likelihood, and a "
+                f"{type(self.emulator).__name__} is for many outputs."
+            )
+        self.emulator.check(Runs.none(study.space, likelihood_layout()))
 
     def _estimator(self, study: Study) -> Estimator:
         assert study.observations is not None
@@ -202,11 +214,10 @@ class GPABC(Analysis):
         enough = len(group_rows(training.inputs)[0]) >= usual_runs(study) // 2
         training = (training if enough else estimates).take(slice(-MOST_TRAINING_RUNS, None))
         if (known := int((~training.missing).sum())) < usual_runs(study) // 2:
+            cause = f" One cause of failure: {estimator.cause}" if estimator.cause else ""
             raise SimulatorError(
                 f"Only {known} of {len(training.inputs)} inputs gave a likelihood. At the rest, "
-                "too many runs failed, or a summary is constant or follows from the others."
-                + f" One cause of failure: {estimator.cause}"
-                * bool(estimator.cause)
+                f"too many runs failed, or a summary is constant or follows from the others.{cause}"
             )
         emulator = self.emulator or BayesLinearEmulator(transform="none")
         threshold, name = self._threshold(study), self._name(estimator)

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 from attrs import evolve, field, frozen
-from scipy import special
 from scipy.spatial import KDTree
 
 from discframe.analysis.abc.gp_estimates import Estimates
@@ -14,20 +13,28 @@ from discframe.core.arrays import Array, Mask
 from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import FitError
+from discframe.core.failures import describe_failures
 from discframe.core.implausibility import GUARD
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.region import Region
-from discframe.core.runs import Runs, describe_failures
+from discframe.core.runs import Runs
+from discframe.core.scores import inputs_at
 from discframe.core.wave import Wave
 from discframe.discrepancy.external import ExternalDiscrepancy
+from discframe.running.fingerprint import digest_of
 
 OUTPUT = "compressed_log_likelihood"
 
 _NEIGHBOURS = 8
 _MOST_DOUBT = 1.0  # the greatest sd of a log likelihood that counts towards its expectation
+
+
+def likelihood_layout() -> Layout:
+    """The one output that is emulated."""
+    return Layout.of(xr.Dataset({OUTPUT: 0.0}))
 
 
 @frozen
@@ -66,6 +73,7 @@ class LikelihoodWave(Wave):
         compression: From l to what was emulated.
         assumed: The discrepancy that the likelihood was estimated with.
         data: The observed values, as outputs of the simulator.
+        measured: A digest of the observations and their errors.
         likelihood: A digest of the data, summaries, tolerance and threshold. It is None once an
             analysis has used others, and the wave then rules nothing out.
     """
@@ -73,6 +81,7 @@ class LikelihoodWave(Wave):
     compression: Compression = field(kw_only=True)
     assumed: Discrepancy = field(kw_only=True)
     data: Moments = field(kw_only=True)
+    measured: str = field(kw_only=True)
     likelihood: str | None = field(kw_only=True)
 
     @classmethod
@@ -84,11 +93,9 @@ class LikelihoodWave(Wave):
         # A vague estimate may be far too high, so it has no say in where the top is.
         firm = known.take(known.variances <= max(np.median(known.variances), _MOST_DOUBT**2))
         compression = Compression(np.max(firm.values - np.sqrt(firm.variances)), threshold)
-        layout = Layout.of(xr.Dataset({OUTPUT: 0.0}))
-        values, noise = (
-            compression.forward(estimates.values)[:, None],
-            np.zeros(len(estimates.values)),
-        )
+        layout = likelihood_layout()
+        values = compression.forward(estimates.values)[:, None]
+        noise = np.zeros(len(estimates.values))
         noise[~estimates.missing] = _from_neighbours(
             space.to_unit(known.inputs), known.variances / compression.stretch(known.values) ** 2
         )
@@ -111,6 +118,7 @@ class LikelihoodWave(Wave):
             compression=compression,
             assumed=assumed,
             data=Moments.exact(observed, observations.moments.means),
+            measured=_digest(observations),
             likelihood=name,
         )
 
@@ -130,6 +138,11 @@ class LikelihoodWave(Wave):
     def withdrawn(self) -> bool:
         """Whether it rules nothing out, as the likelihood is no longer the one that it emulates."""
         return self.likelihood is None or not self._allowed_for(self.discrepancy)
+
+    def given(self, observations: Observations) -> "LikelihoodWave":
+        """Withdrawn, unless these are the observations whose likelihood it emulates."""
+        stands = self.likelihood is None or self.measured == _digest(observations.measurements())
+        return self if stands else evolve(self, likelihood=None)
 
     def at_edge(self, inputs: Array, sds: float) -> Mask:
         """Where E l + ``sds`` sd l is less than one above the cut."""
@@ -163,6 +176,10 @@ class LikelihoodWave(Wave):
         assumed, found = (each.apply(columns, exact) for each in (self.assumed, discrepancy))
         needed = np.abs(found.means - assumed.means) + GUARD * np.sqrt(found.variances)
         return bool((needed <= GUARD * np.sqrt(assumed.variances) * (1 + 1e-9)).all())
+
+
+def _digest(measured: Observations) -> str:
+    return digest_of([measured.layout.labels, measured.moments])
 
 
 def _from_neighbours(unit: Array, variances: Array) -> Array:
@@ -200,7 +217,7 @@ class EmulatedLikelihood:
 
     def inputs_at(self, scores: Array) -> Array:
         """The inputs whose normal scores under the priors are ``scores``."""
-        return self.region.space.from_quantiles(special.ndtr(scores))
+        return inputs_at(self.region.space, scores)
 
     def log_likelihood(self, scores: Array) -> Array:
         """:meth:`log_density`, by normal scores."""
