@@ -103,7 +103,8 @@ class Filter:
             raise InputError(f"This analysis needs a simulator that is a StateSpaceModel.{hint}")
         if study.observations is None:
             raise InputError("A filter needs observations: Study(model, observations).")
-        if study.discrepancy is not None:
+        # A match that was given no discrepancy leaves one with no parts.
+        if study.discrepancy is not None and study.discrepancy.parts:
             raise InputError(
                 "A state-space model's discrepancy is the noise in its dynamics, so a filter "
                 "cannot use the study's. Leave it out with study.replace(discrepancy=None)."
