@@ -35,7 +35,7 @@ def _without_wave(findings: tuple[str, ...], number: int) -> tuple[str, ...]:
     """The findings but for a wave's: from what it leaves, to how its emulators fared."""
     kept, inside = [], False
     for finding in findings:
-        inside = inside or finding.startswith((f"Wave {number} ", f"Wave {number}:"))
+        inside = inside or finding.startswith((f"Wave {number} leaves", f"Wave {number}:"))
         if not inside:
             kept.append(finding)
         inside = inside and not finding.startswith("Of its cross-validated")
