@@ -188,3 +188,12 @@ def test_a_real_core_with_repeated_ages_is_filtered(data, terms):
     assert len(found.results["filtering"].times) < len(core)
     assert np.isfinite(found.results["filtering"].log_likelihood)
     assert len(read_core(data / "odp846" / "odp846_benthic.csv", "depth", oldest=780)) == 308
+
+
+@pytest.mark.parametrize(("value", "error"), [(4.2, 1e-4), (5.4, 0.3)])
+def test_a_precise_first_value_needs_few_particles(value, error):
+    model = CR14([0], ())
+    seen = Observations({"d18o": xr.DataArray([value], {"age": [0.0]})}, 0)
+    found = ParticleFilter(typical(model, offset=4, scale=1, error=error)).run(Study(model, seen))
+    exact = np.diff(stats.norm(value, error).cdf([2.5, 5.5]))[0] / 3
+    assert found.results["filtering"].log_likelihood == pytest.approx(np.log(exact), abs=0.08)

@@ -13,7 +13,7 @@ from discframe.core.parameter import Parameter
 from discframe.core.space import ParameterSpace
 from discframe.examples.glacial.orbit import LATEST_KA, OLDEST_KA, Orbit
 from discframe.examples.glacial.priors import exponential, normal
-from discframe.statespace.measuring import Normal, Outputs
+from discframe.statespace.measuring import Normal, Outputs, Seen
 from discframe.statespace.model import Inputs, State
 from discframe.statespace.noise import Noise, Values
 from discframe.statespace.sde import SDEModel
@@ -102,6 +102,20 @@ class ClimateModel(SDEModel):
     def initial(self, inputs: Inputs, noise: Noise) -> State:
         """Uniform within ``starts``."""
         return {name: noise.uniform(*ends) for name, ends in self.starts.items()}
+
+    def guided_initial(
+        self, inputs: Inputs, noise: Noise, seen: Sequence[Seen]
+    ) -> tuple[State, Values]:
+        """Draw the ice about the first d18O, since few uniform draws would meet a precise one."""
+        state = self.initial(inputs, noise)
+        if not (first := next((each for each in seen if each.output == "d18o"), None)):
+            return state, 0.0
+        slope, shock = inputs["scale"] / self.swing, noise.normal()
+        sd = np.sqrt(inputs["error"] ** 2 + first.variance) / np.abs(slope)
+        ice = self.middle + (first.value - inputs["offset"]) / slope + sd * shock
+        low, high = self.starts["ice"]
+        gain = np.log(np.sqrt(2 * np.pi) * sd / (high - low)) + shock * shock / 2
+        return {**state, "ice": ice}, np.where((low <= ice) & (ice <= high), gain, -np.inf)
 
     def diffusion(self, state: State, time: Values, inputs: Inputs) -> State:
         """Constant."""
