@@ -6,7 +6,7 @@ from time import perf_counter, process_time
 
 import numpy as np
 
-from discframe import SMC2, Study, bayes_factors
+from discframe import SMC2, Observations, Study, bayes_factors
 from discframe.examples.glacial import CR14, FORCINGS, SM91, AgeModel, Orbit, read_core
 from discframe.running.executors import LocalWorkers
 from discframe.statespace.cloud import Filters, Sizes
@@ -15,6 +15,7 @@ from discframe.statespace.passes import Passes
 
 # log10 of forced over unforced. The first two are for ODP677 alone on each age scale.
 AUTHORS = {"LR04": 9.8, "H07": -1.9, "ODP846": 0.0}
+STACK_ERROR = 0.05  # per mil; about the standard error that LR04 states
 RIVALS = ("forced", "unforced")
 
 
@@ -32,7 +33,7 @@ def study_of(record, forcing, oldest):
     else:
         stack = read_core(data / "h07_stack" / "h07.csv", column="d18o_all", oldest=oldest)
         options["priors"] = {"offset": (-1, 1)}
-    stack = stack.take(np.flatnonzero(stack.values["age"].values % 2 == 0))
+    stack = Observations(stack.values.where(stack.values["age"] % 2 == 0, drop=True), STACK_ERROR)
     return Study(SM91(stack.values["age"], **options), stack)
 
 

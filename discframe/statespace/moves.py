@@ -14,6 +14,7 @@ from discframe.statespace.cloud import Cloud, Filters, Sizes
 _FOLDS = 4
 _WALKING = 0.15  # the share of random-walk proposals, which free a point from a heavy tail
 _MOST_CHANGE = 4  # in the log of a variance, between resamplings
+_LEAST_SIZE = 0.02  # where noise alone stops every move, smaller steps would not help
 _AIM = 0.35  # of the acceptance that the filters' noise allows
 
 
@@ -68,7 +69,8 @@ class Mover(NamedTuple):
     def tuned(self, acceptance: float, noise: float) -> "Mover":
         """With a size nearer the best, given the variance of the log likelihood's ``noise``."""
         most = 2 * special.ndtr(-np.sqrt(min(noise, 8) / 2))
-        return self._replace(size=min(float(self.size * np.exp(acceptance / most - _AIM)), 1.0))
+        size = self.size * np.exp(acceptance / most - _AIM)
+        return self._replace(size=float(np.clip(size, _LEAST_SIZE, 1)))
 
 
 def _updated(earlier: Gaussian, scores: Array, weights: Array) -> Gaussian:
