@@ -7,20 +7,20 @@ from time import perf_counter, process_time
 import numpy as np
 
 from discframe import SMC2, Observations, Study, bayes_factors
-from discframe.examples.glacial import CR14, FORCINGS, SM91, AgeModel, Orbit, read_core
+from discframe.examples.glacial import CR14, FORCINGS, T06, AgeModel, Orbit, read_core
 from discframe.running.executors import LocalWorkers
 from discframe.statespace.cloud import Filters, Sizes
 from discframe.statespace.filter import Filter
 from discframe.statespace.passes import Passes
 
 # log10 of forced over unforced. The first two are for ODP677 alone on each age scale.
-AUTHORS = {"LR04": 9.8, "H07": -1.9, "ODP846": 0.0}
+AUTHORS = {"LR04": 8.1, "H07": -2.7, "ODP846": 0.0}
 STACK_ERROR = 0.05  # per mil; about the standard error that LR04 states
 RIVALS = ("forced", "unforced")
 
 
 def study_of(record, forcing, oldest):
-    """A stack at every 2,000 years under SM91, or ODP846 by depth under the joint model."""
+    """A stack at every 2,000 years under T06, or ODP846 by depth under the joint model."""
     data = Path(os.environ["DISCFRAME_TEST_DATA"])
     terms = (data / "berger1978" / f"{name}_terms.csv" for name in ("precession", "obliquity"))
     options = {"forcing": FORCINGS[forcing], "orbit": Orbit.from_terms(*terms)}
@@ -34,7 +34,7 @@ def study_of(record, forcing, oldest):
         stack = read_core(data / "h07_stack" / "h07.csv", column="d18o_all", oldest=oldest)
         options["priors"] = {"offset": (-1, 1)}
     stack = Observations(stack.values.where(stack.values["age"] % 2 == 0, drop=True), STACK_ERROR)
-    return Study(SM91(stack.values["age"], **options), stack)
+    return Study(T06(stack.values["age"], **options), stack)
 
 
 def jobs(quick):
