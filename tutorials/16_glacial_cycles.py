@@ -25,10 +25,7 @@ from discframe import (
 from discframe.examples.glacial import CR14, FORCINGS, AgeModel, read_core
 
 CORE = None  # such as "core.csv"
-DATE = (
-    780,
-    2,
-)  # the age of its deepest slice and the sd of that, in thousands of years
+DATE = (780, 2)  # its deepest age and the sd of that, in ka
 PRIORS = {}  # such as {"sedimentation": (2e-5, 4e-5)}, in metres a year
 
 # %%
