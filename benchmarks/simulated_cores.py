@@ -45,7 +45,7 @@ def _model(name, ages):
 
 
 def _evidence(maker, rival, quick):
-    ages = np.arange(0, 150 if quick else 400, 5)
+    ages = np.arange(0, 400, 5)
     true = _model(maker, ages)
     middle = true.space.from_quantiles(np.full((1, len(true.space)), 0.5))
     core = true.sample({**true.space.columns(middle), **USUAL}, seed=1)[["d18o"]]
