@@ -46,7 +46,7 @@ def jobs(quick):
 
 
 def _evidence(record, forcing, quick, folder=None):
-    points, most = (32, 16) if quick else (128, 128) if record == "ODP846" else (160, 64)
+    points, most = (32, 16) if quick else (128 if record == "ODP846" else 160, 256)
     analysis = SMC2(
         points=points,
         particles=min(most, 32),

@@ -66,14 +66,11 @@ def _coverage(seed, inferred, slices):
             break
     date = world["date"][:1] + rng.normal(0, DATE_ERROR)
     seen = Observations({"d18o": world["d18o"], "date": date}, {"d18o": 0, "date": DATE_ERROR})
-    study, size = (
-        Study(model, seen, seed=seed),
-        {"filters": 64, "particles": 256, "most_particles": 1024},
-    )
+    study = Study(model, seen, seed=seed)
     if inferred:
         options = {"points": 128, "particles": 32, "most_particles": 64, "repeats": 1}
         study = SMC2(**options, proposal="bridge").run(study)
-    smoother = ParticleSmoother(None if inferred else inputs, **size, proposal="bridge")
+    smoother = ParticleSmoother(None if inferred else inputs, filters=64, proposal="bridge")
     held = smoother.run(study).results["paths"].covers(xr.Dataset({"age": world["age"]}))
     return {"inferred": inferred, "coverage": float(held["age"].mean())}
 
