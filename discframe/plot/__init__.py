@@ -5,29 +5,32 @@ many should close them, or make them inside :func:`detached`. In a notebook, ass
 end the line with a semicolon, or it will be shown twice.
 """
 
-from discframe.plot.band import forecast
-from discframe.plot.checks import validation
-from discframe.plot.decisions import choices, scaling
-from discframe.plot.depth import implausibility
-from discframe.plot.discrepancy import discrepancy_by_input, discrepancy_sources
-from discframe.plot.factors import evidence
+from discframe.plot.calibration.consistency import consistency
+from discframe.plot.calibration.generations import generations
+from discframe.plot.calibration.log_likelihood import log_likelihood
+from discframe.plot.calibration.posterior import posterior
+from discframe.plot.calibration.reduction import reduction
+from discframe.plot.discrepancy.attribution import attribution
+from discframe.plot.discrepancy.correlation import correlation
+from discframe.plot.discrepancy.sizes import discrepancy_by_input, discrepancy_sources
+from discframe.plot.drawing.sheet import detached
+from discframe.plot.emulation.sensitivity import sensitivity
+from discframe.plot.emulation.slices import slices
+from discframe.plot.emulation.validation import validation
 from discframe.plot.fields import field
-from discframe.plot.filters import filtering
-from discframe.plot.generations import generations
-from discframe.plot.importance import reduction, sensitivity
-from discframe.plot.likelihood import log_likelihood
-from discframe.plot.matrix import correlation
-from discframe.plot.observed import conflict, observations
-from discframe.plot.posteriors import posterior
-from discframe.plot.removed import space_removed
-from discframe.plot.runs import outputs
-from discframe.plot.scores import consistency
-from discframe.plot.sections import slices
-from discframe.plot.shares import attribution
-from discframe.plot.sheet import detached
-from discframe.plot.smoothed import paths
-from discframe.plot.space import inputs
-from discframe.plot.update import adjustment, forecast_pairs
+from discframe.plot.forecasting.adjustment import adjustment, forecast_pairs
+from discframe.plot.forecasting.choices import choices
+from discframe.plot.forecasting.forecast import forecast
+from discframe.plot.forecasting.scaling import scaling
+from discframe.plot.matching.conflict import conflict
+from discframe.plot.matching.implausibility import implausibility
+from discframe.plot.matching.inputs import inputs
+from discframe.plot.matching.observations import observations
+from discframe.plot.matching.outputs import outputs
+from discframe.plot.matching.space_removed import space_removed
+from discframe.plot.statespace.evidence import evidence
+from discframe.plot.statespace.filtering import filtering
+from discframe.plot.statespace.paths import paths
 
 __all__ = [
     "adjustment",

@@ -14,8 +14,8 @@ from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, listing
-from discframe.plot.sheet import WIDTH, Sheet
-from discframe.plot.style import GREY, plain, with_units
+from discframe.plot.drawing.sheet import WIDTH, Sheet
+from discframe.plot.drawing.style import GREY, plain, with_units
 
 _MOST_MAPS = 12
 _ACROSS = ("x", "lon", "longitude")

@@ -8,7 +8,7 @@ from discframe.core.space import Points
 from discframe.discrepancy.experimenting import experiment_of
 from discframe.examples.paper import CAUTIOUS, EXTERNAL, PaperStudy
 from discframe.examples.predator_prey import PRESENT, SPECIES, TRUE_INPUT, peak_names, simulator
-from discframe.plot.style import INK
+from discframe.plot.drawing.style import INK
 from discframe.report.page import Picture
 from discframe.report.paper_findings import ALLOWANCE
 

@@ -6,7 +6,7 @@ from discframe.core.arrays import divide
 from discframe.discrepancy.experimenting import TOGETHER, sources
 from discframe.examples.paper import CAUTIOUS, EXTERNAL, PaperStudy
 from discframe.examples.predator_prey import SPECIES, TRUE_INPUT
-from discframe.plot.assessed import measured_sd, simulated, total_sd
+from discframe.plot.discrepancy.assessed import measured_sd, simulated, total_sd
 from discframe.report.page import Finding
 from discframe.report.paper_tables import NAMES, WORDS, Outcome
 from discframe.report.words import series

@@ -8,7 +8,7 @@ from discframe.core.arrays import Array, Mask
 from discframe.core.moments import Moments
 from discframe.examples.paper import PaperStudy
 from discframe.examples.predator_prey import peak_names
-from discframe.plot.style import PROBABILITY
+from discframe.plot.drawing.style import PROBABILITY
 from discframe.report.page import Table
 
 NAMES = peak_names(2)

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from discframe import plot
 from discframe.core.errors import InputError, StoreError, counted
 from discframe.plot.arguments import is_state_space
-from discframe.plot.assessed import attribution_in
-from discframe.report import conclusions, dynamics
+from discframe.plot.discrepancy.assessed import attribution_in
+from discframe.report import conclusions, statespace
 from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
@@ -130,11 +130,11 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
         table = conclusions.posterior_table(study.posterior)
         yield Section("Posterior", [*pictures(plot.posterior), table])
     if evidence := study.results.get("evidence"):
-        yield Section("Evidence", [dynamics.evidence_table(evidence)])
+        yield Section("Evidence", [statespace.evidence_table(evidence)])
     if "paths" in study.results:
         yield Section("Paths", pictures(plot.paths))
     if filtering := study.results.get("filtering"):
-        table = dynamics.surprises_table(study, filtering)
+        table = statespace.surprises_table(study, filtering)
         yield Section("Filtering", [*pictures(plot.filtering), table])
     if generations := study.results.get("generations"):
         table = conclusions.generations_table(generations)

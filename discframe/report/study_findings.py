@@ -9,9 +9,14 @@ from discframe.core.arrays import divide
 from discframe.core.errors import counted, listing
 from discframe.core.failures import commonest_failure
 from discframe.core.forecast import PooledForecast
-from discframe.plot.assessed import attribution_in, experiment_in, measured_sd, simulated
-from discframe.plot.style import interval
-from discframe.report import conclusions, dynamics
+from discframe.plot.discrepancy.assessed import (
+    attribution_in,
+    experiment_in,
+    measured_sd,
+    simulated,
+)
+from discframe.plot.drawing.style import interval
+from discframe.report import conclusions, statespace
 from discframe.report.page import Finding
 from discframe.report.study_tables import span
 from discframe.report.summary import Summary
@@ -26,7 +31,7 @@ _HELD = 0.01  # a decision that spans this share of its options is as good as fi
 
 def findings(study: Study, summary: Summary | None) -> list[Finding]:
     """The findings, with the furthest result first."""
-    found = [*_conclusions(study), *dynamics.findings(study)]
+    found = [*_conclusions(study), *statespace.findings(study)]
     if summary:
         found += [*_region(summary), *_emulators(summary)]
     if study.experiments:

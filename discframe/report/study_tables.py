@@ -5,7 +5,7 @@ import numpy as np
 from discframe.core.errors import counted
 from discframe.core.forecast import PooledForecast
 from discframe.core.observations import Observations
-from discframe.plot.style import interval
+from discframe.plot.drawing.style import interval
 from discframe.report.page import Table
 from discframe.report.summary import Summary
 from discframe.report.words import figure, percent

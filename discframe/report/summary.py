@@ -16,9 +16,9 @@ from discframe.core.posterior import Posterior
 from discframe.core.region import Region
 from discframe.core.wave import Wave
 from discframe.discrepancy.attribution import Attribution
-from discframe.plot.assessed import attribution_in, experiment_in
-from discframe.plot.style import interval
-from discframe.report.dynamics_summary import evidence_summary, filtering_summary, paths_summary
+from discframe.plot.discrepancy.assessed import attribution_in, experiment_in
+from discframe.plot.drawing.style import interval
+from discframe.report.statespace_summary import evidence_summary, filtering_summary, paths_summary
 from discframe.study.record import Study
 
 Summary = dict[str, Any]

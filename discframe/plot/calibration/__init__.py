@@ -1,0 +1,1 @@
+"""Plots of posteriors, and of the methods that find them."""

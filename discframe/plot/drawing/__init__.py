@@ -1,0 +1,1 @@
+"""What the plots are made of: sheets, panels, axes and marks."""

@@ -1,0 +1,1 @@
+"""Plots of forecasts, and of the decisions that rest on them."""

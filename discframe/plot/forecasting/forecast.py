@@ -1,0 +1,49 @@
+"""The pooled forecast against its coordinate."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from discframe.core.layout import Outputs
+from discframe.core.observations import Observations
+from discframe.plot.arguments import forecast_of
+from discframe.plot.drawing import marks
+from discframe.plot.drawing.panels import Panels
+from discframe.plot.drawing.style import BLUE, PROBABILITY, interval
+from discframe.plot.statespace.timeline import forwards
+from discframe.study.record import Study
+
+
+def forecast(study: Study, later: Observations | None = None, *, outputs: Outputs = None) -> Figure:
+    """Plot the pooled forecast with its 95% band, beside the observations.
+
+    The line is the mean. The band lies between quantiles of the weighted mixture over the inputs,
+    so it can be skewed.
+
+    Args:
+        study: A study that has a forecast.
+        later: Observations that the forecast did not use, to compare it with.
+        outputs: Which of the forecast outputs to show; all by default.
+    """
+    whole = forecast_of(study)
+    pooled = whole.select(outputs)
+    seen = tuple(
+        each.layout for each in marks.given(observations=study.observations, later=later).values()
+    )
+    panels = Panels(pooled.layout, favoured=seen, context=seen)
+    panels.sheet.key("forecast", color=BLUE, linewidth=2)
+    panels.sheet.key(f"{PROBABILITY:.0%} interval", Patch(color=BLUE, alpha=marks.SHADE, lw=0))
+    shown = pooled.take(np.flatnonzero(np.isin(pooled.layout.cells, panels.layout.cells)))
+    ends = interval(shown)
+    for panel in panels:
+        marks.band(panel, shown.layout.cells, shown.means[0], ends, BLUE)
+    marks.observed(panels, study.observations, later)
+    absent = np.isnan(whole.adjusted.select(pooled.layout).means[whole.weights > 0])
+    if count := absent.any(axis=0).sum():
+        panels.sheet.note(
+            f"Outputs that are missing at some inputs ({count}) are pooled over any others."
+        )
+    if paths := study.results.get("paths"):
+        (times,) = paths.draws.coords.values()
+        return forwards(panels, times)
+    return panels.finish()

@@ -1,0 +1,1 @@
+"""Plots of a history match: observations, runs and the region."""
