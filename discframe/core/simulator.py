@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from attrs import evolve
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, chunks
@@ -133,11 +134,13 @@ class Simulator(ABC):
             else np.full(len(inputs), -1)
         )
         known, new = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
-        kept, stored = runner.recall(inputs[new], _take(changes, new), seeds[new])
+        keys = self._keys(seeds[new])
+        kept, stored = runner.recall(inputs[new], _take(changes, new), keys)
         recalled, new = new[kept], new[~kept]
+        stored = evolve(stored, seeds=seeds[recalled]) if stored else None
         # An empty layout is false, and means that the outputs are not yet known.
         layout = earlier.simulated or self.layout or (stored.layout if stored else None) or None
-        made = self._make(inputs[new], _take(changes, new), seeds[new], layout, runner)
+        made = self._make(inputs[new], _take(changes, new), seeds[new], keys[~kept], layout, runner)
         if not len(known) and not stored and not earlier.derived:
             return made
         fresh = Runs.join([stored, made] if stored else [made])
@@ -166,13 +169,28 @@ class Simulator(ABC):
                 )
         return checked
 
+    def _keys(self, seeds: Index) -> Index:
+        """The seeds under which runs are stored. A run in a block depends on all its seeds."""
+        if not (self.vectorised and self.stochastic):
+            return seeds
+        keys = seeds.copy()
+        for rows in chunks(len(seeds), BLOCK_SIZE):
+            keys[rows] ^= derive_seed(seeds[rows])
+        return keys
+
     def _make(
-        self, inputs: Array, changes: Settings, seeds: Index, layout: Layout | None, runner: Runner
+        self,
+        inputs: Array,
+        changes: Settings,
+        seeds: Index,
+        keys: Index,
+        layout: Layout | None,
+        runner: Runner,
     ) -> Runs:
         errors, done = np.full(len(inputs), "", object), np.zeros(len(inputs), bool)
         values, failures = _blank(len(inputs), layout), 0
 
-        def finished(rows: slice | Mask) -> Runs:
+        def finished(rows: slice | Mask, seeds: Index = seeds) -> Runs:
             own = (inputs[rows], values[rows], errors[rows], _take(changes, rows), seeds[rows])
             return Runs(self.space, layout or _NO_OUTPUTS, *own, stochastic=self.stochastic)
 
@@ -191,7 +209,7 @@ class Simulator(ABC):
                         values[rows] = result.flatten(layout)
                         errors[rows] = describe_failures(values[rows], layout)
                     done[rows] = True
-                    runner.keep(partial(finished, rows))
+                    runner.keep(partial(finished, rows, keys))
                     if failed := int((errors[rows] != "").sum()):
                         failures += failed
                         bar.set_postfix(failed=failures, refresh=False)

@@ -1,6 +1,7 @@
 import datetime
 import json
 import shutil
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from discframe import (
     Parameter,
     ParameterSpace,
     Pipeline,
+    Simulator,
     StoreError,
     Study,
     Total,
@@ -386,3 +388,32 @@ def test_a_kernel_that_cannot_be_stored_is_named_and_the_rest_still_opens(decay,
     assert opened.region.volume == study.region.volume
     with pytest.raises(StoreError, match="Mine"):
         opened.region.contains(RATES)
+
+
+def test_a_folder_changes_no_draw_of_a_vectorised_stochastic_simulator(tmp_path):
+    calls = []
+
+    class Noisy(Simulator):
+        space, vectorised, stochastic = ParameterSpace({"level": (0, 9)}), True, True
+        settings = MappingProxyType({"shift": 0.0})
+
+        def identity(self):
+            return "noisy"
+
+        def simulate(self, inputs, settings, seed):
+            calls.append(level := inputs["level"])
+            return {"y": np.random.default_rng(seed).normal(level) + settings["shift"]}
+
+    def ending(folder):
+        study = Study(Noisy(), folder=folder).simulate({"level": [1, 1, 2, 2]})
+        longer = {"level": [1, 1, 1, 2, 2, 2]}
+        plain, shifted = study.run(longer), study.run(longer, {"shift": np.ones(6)})
+        np.testing.assert_allclose(shifted.output_array - plain.output_array, 1)
+        return plain
+
+    unkept, kept = ending(None), ending(tmp_path)
+    calls.clear()
+    for runs in kept, ending(tmp_path):
+        np.testing.assert_array_equal(runs.output_array, unkept.output_array)
+        np.testing.assert_array_equal(runs.seeds, unkept.seeds)
+    assert not calls
