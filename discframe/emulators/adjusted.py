@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
-from scipy.linalg import blas, lapack
 
 from discframe.core.arrays import Array, Index, chunks
+from discframe.emulators.conditioning import Conditioning, Terms
 from discframe.emulators.correlation import CorrelationFunction, lifted, partners
 from discframe.emulators.group import Group
 from discframe.emulators.regression import Term, evaluate
@@ -57,24 +57,8 @@ class Beliefs:
         return self.group.own(self.correlation, points)
 
 
-def inverse_root(matrix: Array) -> Array:
-    """L^-1 for the Cholesky factor L of a symmetric matrix, which is overwritten."""
-    if not matrix.size:
-        return matrix
-    root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("The runs' covariance is not positive definite.")
-    return np.asarray(lapack.dtrtri(root, lower=True, overwrite_c=True)[0])
-
-
 class Adjusted:
     """Beliefs about f after the Bayes linear adjustment by its values at ``points``.
-
-    With A the runs' covariance over ``variance``, c the correlations of x with the runs, and G
-    the regression functions at the runs::
-
-        E f(x)   = g' E a + c' A^-1 (values - G E a)
-        Var f(x) = variance (1 + nugget - c' A^-1 c) + h' Var(a) h,   h = g - G' A^-1 c
 
     Args:
         beliefs: The prior.
@@ -97,7 +81,7 @@ class Adjusted:
         # Every fourth run comes first, so that the leading runs stand for every wave of a design.
         self._order = np.argsort(np.arange(len(points)) % 4, kind="stable")
         points, values, noise = points[self._order], values[self._order], noise[self._order]
-        self.beliefs, self._points, self._values = beliefs, points, values
+        self.beliefs, self._points = beliefs, points
         self._nugget = beliefs.nugget if repeatable else 0.0
         self.scatter = float(beliefs.variance * (beliefs.nugget - self._nugget))
         self._active = np.flatnonzero(beliefs.inverse_lengths)
@@ -105,23 +89,10 @@ class Adjusted:
         self._partners = partners(columns)
         matrix = self._correlate(columns)
         np.fill_diagonal(matrix, self._own(points) + beliefs.nugget + noise / beliefs.variance)
-        self._whiten = inverse_root(matrix)
-        basis, white = self._whiten @ self._basis(points), self._whiten @ values
-        # a = mean + root b, where b has precision I beforehand, or 0 if nothing is known.
-        count = len(beliefs.terms)
-        mean = np.zeros(count) if beliefs.coefficient_mean is None else beliefs.coefficient_mean
-        root = np.eye(count) if beliefs.coefficient_root is None else beliefs.coefficient_root
-        known = np.eye(root.shape[1]) * (beliefs.coefficient_root is not None)
-        stacked = np.vstack([basis @ root / np.sqrt(beliefs.variance), known])
-        self.coefficient_root: Array = _over_triangle(root, stacked)
-        loadings = basis @ self.coefficient_root
-        self.coefficient_mean: Array = (
-            mean + self.coefficient_root @ ((white - basis @ mean) @ loadings) / beliefs.variance
-        )
-        residual = white - basis @ self.coefficient_mean
-        # One product with these gives both the mean and h' R.
-        self._from_runs = self._whiten.T @ np.column_stack([residual, -loadings])
-        self._from_terms = np.column_stack([self.coefficient_mean, self.coefficient_root])
+        prior = beliefs.variance, beliefs.coefficient_mean, beliefs.coefficient_root
+        self._update = Conditioning(matrix, self._basis(points), values, *prior)
+        self.coefficient_mean: Array = self._update.coefficient_mean
+        self.coefficient_root: Array = self._update.coefficient_root
 
     def to_stored(self) -> tuple[Any, ...]:
         """What a study's folder keeps: far less than the factor, which is quick to find again."""
@@ -191,50 +162,27 @@ class Adjusted:
     def _explain(self, points: Array, bound: bool) -> tuple[Array, Array]:
         """The mean above the rows of R' h, and the variance."""
         runs = len(self._points)
-        used = min(max(runs // 4, _LEAST_BOUNDING_RUNS), runs) if bound else runs
-        whiten = np.asfortranarray(self._whiten[:used, :used])
-        linear = self._from_terms.T @ self._basis(points).T
-        left = self._own(points) + self._nugget
-        for part, block in self._correlations(points, max(_CACHED_VALUES // runs, 128)):
-            linear[:, part] += self._from_runs.T @ block
-            white = blas.dtrmm(
-                1.0, whiten, block[:used].T, side=1, lower=True, trans_a=True, overwrite_b=True
-            )
-            left[part] -= np.einsum("ij,ij->i", white, white)
-        residual = self.beliefs.variance * np.maximum(left, 0)
-        return linear, residual + np.einsum("ij,ij->j", linear[1:], linear[1:])
+        return self._update.explain(
+            self._basis(points),
+            self._own(points) + self._nugget,
+            self._correlations(points, max(_CACHED_VALUES // runs, 128)),
+            max(runs // 4, _LEAST_BOUNDING_RUNS) if bound else None,
+        )
+
+    def _terms(self, points: Array) -> Terms:
+        ((_, block),) = self._correlations(points, len(points))
+        return Terms(self._basis(points), block)
 
     def covariance(self, points: Array, others: Array) -> Array:
         """Cov(f(x), f(x')), of shape (points, others)."""
-        white, loadings = [], []
-        for each in (points, others):
-            ((_, block),) = self._correlations(each, len(each))
-            white.append(self._whiten @ block)
-            loadings.append(
-                self._basis(each) @ self.coefficient_root + block.T @ self._from_runs[:, 1:]
-            )
         prior = self.beliefs.between(self._scale(points), self._scale(others))
         prior += self._nugget * (points[:, None] == others).all(axis=2)
-        return np.asarray(
-            self.beliefs.variance * (prior - white[0].T @ white[1]) + loadings[0] @ loadings[1].T
-        )
+        return self._update.covariance(prior, self._terms(points), self._terms(others))
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """The mean and variance of each value given the others, with the beliefs held fixed."""
-        regression = (self._from_runs[:, 1:] ** 2).sum(axis=1) / self.beliefs.variance
-        precision = np.maximum((self._whiten**2).sum(axis=0) - regression, 1e-12)
-        mean, back = self._values - self._from_runs[:, 0] / precision, self._order.argsort()
-        return mean[back], self.beliefs.variance / precision[back]
-
-
-def _over_triangle(matrix: Array, tall: Array) -> Array:
-    """The product of ``matrix`` and R^-1 for ``tall`` = Q R, without NumPy's overheads."""
-    if not matrix.size:
-        return matrix
-    triangle = lapack.dgeqrf(tall)[0][: tall.shape[1]]
-    if len(triangle) < tall.shape[1] or not triangle.diagonal().all():
-        raise np.linalg.LinAlgError("The runs cannot tell the regression terms apart.")
-    return np.asarray(blas.dtrsm(1.0, triangle, matrix, side=1))
+        (mean, variance), back = self._update.leave_one_out(), self._order.argsort()
+        return mean[back], variance[back]
 
 
 def _hash(points: Array) -> NDArray[np.uint64]:

@@ -7,7 +7,8 @@ from attrs import frozen
 
 from discframe.core.arrays import Array, chunks
 from discframe.core.surface import Surface, Training
-from discframe.emulators.adjusted import Beliefs, inverse_root
+from discframe.emulators.adjusted import Beliefs
+from discframe.emulators.conditioning import Conditioning, Terms
 from discframe.emulators.surface import Box
 
 _POINTS_AT_ONCE = 4096
@@ -19,13 +20,8 @@ class Autoregression:
     """Beliefs about f(x) = a + rho m(x) + rho e(x) + u(x), adjusted by runs of f.
 
     The coarse emulator has the mean m, and an error e with covariance C. Nothing is known of a and
-    rho beforehand. With k = E(rho²) C + Cov u, K its value between the runs plus their noise, and
-    H the values of h = (1, m) at the runs::
-
-        E f(x)   = h' b + k' K^-1 (values - H b),   b = V H' K^-1 values,   V = (H' K^-1 H)^-1
-        Var f(x) = k(x, x) - k' K^-1 k + (h - H' K^-1 k)' V (h - H' K^-1 k)
-
-    So the fine runs need not be among the coarse ones, and they teach about e too.
+    rho beforehand. So the regression functions are (1, m), and the rest has the covariance
+    E(rho²) C + Cov u. The fine runs need not be among the coarse ones, and they teach about e too.
 
     Attributes:
         coarse: The coarse emulator.
@@ -51,8 +47,8 @@ class Autoregression:
     @property
     def scale(self) -> tuple[float, float]:
         """The adjusted mean and sd of rho."""
-        _, _, root, coefficients, _ = self._solved
-        return float(coefficients[1]), float(np.linalg.norm(root[1]))
+        update = self._update
+        return float(update.coefficient_mean[1]), float(np.linalg.norm(update.coefficient_root[1]))
 
     def _scaled(self, inputs: Array) -> Array:
         return self.box(inputs) * self.residual.inverse_lengths
@@ -76,42 +72,34 @@ class Autoregression:
         return np.column_stack([np.ones(len(coarse_mean)), coarse_mean - self._centre])
 
     @cached_property
-    def _solved(self) -> tuple[Array, Array, Array, Array, Array]:
-        """L^-1 for K = L L', L^-1 H, a root of V, b, and L^-1 (values - H b)."""
+    def _update(self) -> Conditioning:
         inputs = self.training.inputs
         matrix = self._prior(inputs, inputs)
         # Near its own runs C is a small difference of large terms, and may round to below zero.
         jitter = _JITTER * matrix.diagonal().max() - 2 * min(np.linalg.eigvalsh(matrix)[0], 0)
-        whiten = inverse_root(matrix + np.diag(self.training.noise + self.scatter + jitter))
-        basis = whiten @ self._basis(self.coarse.predict(inputs)[0])
-        directions, triangle = np.linalg.qr(basis)
-        root, white = np.linalg.inv(triangle), whiten @ self.training.values
-        coefficients = root @ (white @ directions)
-        return whiten, basis, root, coefficients, white - basis @ coefficients
+        matrix += np.diag(self.training.noise + self.scatter + jitter)
+        basis = self._basis(self.coarse.predict(inputs)[0])
+        return Conditioning(matrix, basis, self.training.values)
 
-    def _parts(self, inputs: Array, coarse_mean: Array) -> tuple[Array, Array, Array]:
-        """The mean, what the runs explain of k, and what the coefficients add, a row a point."""
-        whiten, basis, root, coefficients, left = self._solved
-        white, here = self._prior(inputs, self.training.inputs) @ whiten.T, self._basis(coarse_mean)
-        return here @ coefficients + white @ left, white, (here - white @ basis) @ root
+    def _with_runs(self, inputs: Array) -> Array:
+        return self._prior(inputs, self.training.inputs).T
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """E f(x) and Var f(x)."""
-        residual = self.residual
-        mean, variance = np.empty((2, len(inputs)))
-        for part in chunks(len(inputs), _POINTS_AT_ONCE):
-            coarse_mean, coarse_variance = self.coarse.predict(inputs[part])
-            mean[part], white, loadings = self._parts(inputs[part], coarse_mean)
-            own = residual.own(self._scaled(inputs[part])) + residual.nugget * self.repeatable
-            prior = residual.variance * own + self.squared_scale * coarse_variance
-            variance[part] = (prior - (white**2).sum(axis=1)).clip(0) + (loadings**2).sum(axis=1)
-        return mean, variance
+        residual, (coarse_mean, coarse_variance) = self.residual, self.coarse.predict(inputs)
+        own = residual.own(self._scaled(inputs)) + residual.nugget * self.repeatable
+        parts = chunks(len(inputs), _POINTS_AT_ONCE)
+        linear, variance = self._update.explain(
+            self._basis(coarse_mean),
+            residual.variance * own + self.squared_scale * coarse_variance,
+            ((part, self._with_runs(inputs[part])) for part in parts),
+        )
+        return linear[0], variance
 
     def covariance(self, inputs: Array, others: Array) -> Array:
         """Cov(f(x), f(x'))."""
         ours, theirs = (
-            self._parts(each, self.coarse.predict(each)[0]) for each in (inputs, others)
+            Terms(self._basis(self.coarse.predict(each)[0]), self._with_runs(each))
+            for each in (inputs, others)
         )
-        return np.asarray(
-            self._prior(inputs, others) - ours[1] @ theirs[1].T + ours[2] @ theirs[2].T
-        )
+        return self._update.covariance(self._prior(inputs, others), ours, theirs)
