@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from discframe.core.arrays import Array, Index
+from discframe.core.arrays import Array, Index, Mask
 from discframe.core.weights import effective_size
 
 _MOST_SPLITS = 3
@@ -45,6 +45,16 @@ class Gaussian(NamedTuple):
 def log_prior(scores: Array) -> Array:
     """The standard Gaussian log density, up to a constant."""
     return np.asarray(-0.5 * (scores**2).sum(axis=1))
+
+
+def accepted(proposed: Array, current: Array, rng: np.random.Generator) -> Mask:
+    """Metropolis's test, given log densities; ``proposed`` includes any Hastings ratio."""
+    return proposed + rng.exponential(size=len(proposed)) > current
+
+
+def remembered(acceptance: float, size: float) -> float:
+    """Roughly the correlation of points with their last places, after a Crank-Nicolson step."""
+    return float(1 - acceptance * (1 - np.sqrt(1 - size**2)))
 
 
 class Patchwork(NamedTuple):

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 
 from discframe.core.arrays import Array, Mask
 from discframe.core.progress import progress
-from discframe.core.proposals import Gaussian, log_prior
+from discframe.core.proposals import Gaussian, accepted, log_prior, remembered
 from discframe.core.weights import effective_size, resample
 
 KEPT_SHARE = 0.4
@@ -64,7 +64,7 @@ def spread_from(target: Target, start: Array, count: int, rng: np.random.Generat
         shake = 10 ** rng.uniform(-12, -1, (count, 1)) * rng.normal(size=points.shape)
         trial = points + np.where(rng.random((count, 1)) < 0.3, shake, step)
         found = target.log_likelihood(trial) + log_prior(trial)
-        moved = found - density > -rng.exponential(size=count)
+        moved = accepted(found, density, rng)
         moved[moved] = target.allows(trial[moved])
         points[moved], density[moved] = trial[moved], found[moved]
     return points
@@ -100,11 +100,11 @@ def _move(
     for _ in range(_MOST_MOVES):
         trial, ratio = proposal.step(points, size, rng.normal(size=points.shape))
         trial_fit = target.log_likelihood(trial)
-        ratio += power * (trial_fit - fit) + log_prior(trial) - log_prior(points)
-        moved = ratio > -rng.exponential(size=len(points))
+        ratio += log_prior(trial) - log_prior(points)
+        moved = accepted(power * trial_fit + ratio, power * fit, rng)
         moved[moved] = target.allows(trial[moved])  # last, since it may cost as much again
         points[moved], fit[moved] = trial[moved], trial_fit[moved]
-        memory *= 1 - moved.mean() * (1 - np.sqrt(1 - size**2))
+        memory *= remembered(moved.mean(), size)
         size = min(size * np.exp(2 * (moved.mean() - 0.2)), 1.0)
         if memory < 0.35:
             break

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from discframe.core.arrays import Array, Index, Mask
-from discframe.core.proposals import Gaussian, log_prior
+from discframe.core.proposals import Gaussian, accepted, log_prior
 from discframe.core.seeds import derive_seed, generator
 from discframe.core.weights import effective_size
 from discframe.statespace.cloud import Cloud, Filters, Sizes
@@ -62,8 +62,8 @@ class Mover(NamedTuple):
             rows &= walking
             trial[rows], ratio[rows] = scores[rows] + stride * white[rows] @ proposal.root.T, 0
         found = filters.afresh(trial, sizes, cloud.swarm.steps, derive_seed(seed, "filters"))
-        ratio += log_prior(trial) - log_prior(scores) + rng.exponential(size=len(scores))
-        moved = found.fit(power) + ratio > cloud.fit(power)
+        ratio += log_prior(trial) - log_prior(scores)
+        moved = accepted(found.fit(power) + ratio, cloud.fit(power), rng)
         return cloud.replaced(moved, found), moved
 
     def tuned(self, acceptance: float, noise: float) -> "Mover":

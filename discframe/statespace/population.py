@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
 from discframe.core.arrays import Array
+from discframe.core.proposals import remembered
 from discframe.core.seeds import derive_seed, generator
 from discframe.core.weights import effective_size, resample
 from discframe.statespace.cloud import Cloud, Filters, Sizes
@@ -176,7 +177,7 @@ class Sweep:
             self.filters, population.cloud, population.sizes, population.power, seed
         )
         acceptance, moves = float(moved.mean()), last.moves + 1
-        memory = population.memory * (1 - acceptance * (1 - np.sqrt(1 - mover.size**2)))
+        memory = population.memory * remembered(acceptance, mover.size)
         done = moves == (self.moves or _MOST_MOVES) or (not self.moves and memory < _FORGOTTEN)
         mean = last.acceptance + (acceptance - last.acceptance) / moves
         last = last._replace(moves=moves, acceptance=mean)
@@ -186,5 +187,5 @@ class Sweep:
             cloud=cloud,
             renewals=(*earlier, last),
             mover=mover.tuned(acceptance, last.noise),
-            memory=0.0 if done else max(float(memory), 1e-9),
+            memory=0.0 if done else max(memory, 1e-9),
         )

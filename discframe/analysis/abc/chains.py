@@ -9,7 +9,7 @@ from discframe.analysis.abc.populations import proposal_for
 from discframe.analysis.abc.trials import Trials
 from discframe.core.arrays import Array
 from discframe.core.posterior import Posterior
-from discframe.core.proposals import Gaussian, log_prior
+from discframe.core.proposals import Gaussian, accepted, log_prior
 from discframe.core.weights import resample
 
 WALKERS = 128
@@ -48,8 +48,8 @@ def mcmc_stage(trials: Trials, stage: Stage, draws: int) -> Stage:
         ratios = ratios + log_prior(scores) - log_prior(walkers.scores)
         rows = np.flatnonzero(trials.allows(scores))
         tried = trials.judged(scores[rows], number, step)
-        gain = ratios[rows] + likelihood(tried, tolerance) - likelihood(walkers, tolerance)[rows]
-        moved = np.flatnonzero(gain > -rng.exponential(size=len(rows)))
+        proposed = ratios[rows] + likelihood(tried, tolerance)
+        moved = np.flatnonzero(accepted(proposed, likelihood(walkers, tolerance)[rows], rng))
         places = np.arange(WALKERS)
         places[rows[moved]] = WALKERS + moved
         walkers, moves = Particles.join([walkers, tried]).take(places), moves + len(moved)
