@@ -13,6 +13,8 @@ from discframe.study.record import Study
 _CONFIRMING_RUNS = 5
 _TRIED_POINTS = 1000
 _SETTLED = 0.95  # the share of the region that must match for emulator error not to matter
+# With noise, doubling the runs takes only 1 - 1/√2 off the emulators' error, and off the excess.
+_SETTLED_WITH_NOISE = 1 - (1 - _SETTLED) / (1 - 0.5**0.5)
 
 
 def is_confirmed(study: Study) -> bool:
@@ -36,7 +38,8 @@ def is_precise(study: Study) -> bool:
     predicted = wave.predictor.predict_array(inputs, wave.needed)
     noise = np.random.default_rng(study.seed).normal(size=predicted.means.shape)
     guess = predicted.resolved(predicted.means + noise * np.sqrt(predicted.reducible))
-    return bool(np.mean(wave.judge(inputs, guess) <= 1) >= _SETTLED)
+    enough = _SETTLED_WITH_NOISE if study.runs.stochastic else _SETTLED
+    return bool(np.mean(wave.judge(inputs, guess) <= 1) >= enough)
 
 
 def second_look(study: Study, count: int) -> Array:

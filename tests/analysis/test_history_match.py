@@ -238,3 +238,15 @@ def test_rounding_does_not_rule_out_an_exact_match():
     space = ParameterSpace(dict.fromkeys("ab", Parameter(0, 9, integer=True)))
     study = Study(FunctionSimulator(lambda a, b: a + b, space), Observations({"output": 7}, 0))
     assert HistoryMatch().run(study).region.contains({"a": range(8), "b": range(7, -1, -1)}).all()
+
+
+def test_a_noisy_match_stops_when_more_runs_would_remove_little():
+    def noisy(a, b, rng):
+        return {"y": a + b + rng.normal()}
+
+    simulator = FunctionSimulator(noisy, ParameterSpace({"a": (0, 10), "b": (0, 10)}))
+    study = HistoryMatch().run(Study(simulator, Observations({"y": 10}, sd=0)))
+    exact = 1 - 0.7**2  # where |a + b - 10| < 3
+    assert study.results["settled"]
+    assert len(study.region.waves) < 8
+    assert exact - 0.02 < study.region.volume < 1.3 * exact
