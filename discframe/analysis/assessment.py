@@ -95,6 +95,11 @@ class DiscrepancyAssessment(Analysis):
         if self.draws_alone == 1:
             raise InputError("draws_alone must be 0, or at least 2 to give a variance.")
 
+    @property
+    def leaves_discrepancy(self) -> bool:
+        """Always."""
+        return True
+
     def check(self, study: Study) -> None:
         """Refuse a perturbation that the simulator cannot take, and an unsuitable emulator."""
         check_emulator_of("biases and log sds", self.emulator, "A DiscrepancyAssessment")

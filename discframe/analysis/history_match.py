@@ -104,6 +104,11 @@ class HistoryMatch(Analysis):
     most_outputs: int = field(default=FEW_TARGETS, kw_only=True, validator=count())
     replicates: int = field(default=5, kw_only=True, validator=count())
 
+    @property
+    def leaves_discrepancy(self) -> bool:
+        """Whether it was given one."""
+        return self.discrepancy is not None
+
     def check(self, study: Study) -> None:
         """Refuse a study without observations, and a discrepancy that does not cover them."""
         targets = self._targets(study)

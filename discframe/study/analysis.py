@@ -1,8 +1,9 @@
 """The base class of analyses, and pipelines of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from textwrap import indent
+from typing import ClassVar
 
 from attrs import field, frozen
 
@@ -12,7 +13,18 @@ from discframe.study.record import Study
 
 
 class Analysis(Described, ABC):
-    """Takes a study one step on. A subclass writes :meth:`apply`, and may write :meth:`check`."""
+    """Takes a study one step on. A subclass writes :meth:`apply`, and may write :meth:`check`.
+
+    Attributes:
+        takes_discrepancy: Whether it can run on a study that has a discrepancy.
+    """
+
+    takes_discrepancy: ClassVar[bool] = True
+
+    @property
+    def leaves_discrepancy(self) -> bool:
+        """Whether it gives the study a discrepancy."""
+        return False
 
     @abstractmethod
     def apply(self, study: Study) -> Study:
@@ -74,9 +86,20 @@ class Pipeline(Analysis):
         return f"Pipeline([\n{steps}])"
 
     def check(self, study: Study) -> None:
-        """Check every step."""
-        for step in self.steps:
+        """Check every step, and that it can follow those before it."""
+        giver = None
+        for step in self._flattened():
             step.check(study)
+            if giver and not step.takes_discrepancy:
+                raise InputError(
+                    f"{type(step).__name__} cannot use the discrepancy that {giver} would leave. "
+                    "Run the two apart."
+                )
+            giver = type(step).__name__ if step.leaves_discrepancy else giver
+
+    def _flattened(self) -> Iterator[Analysis]:
+        for step in self.steps:
+            yield from step._flattened() if isinstance(step, Pipeline) else [step]
 
     def planned_runs(self, study: Study) -> int:
         """The sum over the steps."""

@@ -64,6 +64,7 @@ _CONDITIONAL = (
     "likelihood_power",
     "news",
     "paths",
+    "reduction",
     "scaling",
 )  # results that new observations outdate
 

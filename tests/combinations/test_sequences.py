@@ -56,6 +56,9 @@ def test_particle_methods_follow_a_match_unless_it_had_a_discrepancy(name):
     check_answer(name, Pipeline([HistoryMatch(waves=1, replicates=2), step]).run(study))
     with pytest.raises(InputError, match="discrepancy=None"):
         step.run(study.replace(discrepancy=TRUE_DISCREPANCY))
+    with pytest.raises(InputError, match="that HistoryMatch would leave") as refusal:
+        Pipeline([Pipeline([HistoryMatch(TRUE_DISCREPANCY)]), step]).run(study)
+    assert not len(refusal.value.study.runs)
 
 
 @pytest.mark.parametrize("kind", [ABC, GPABC])
