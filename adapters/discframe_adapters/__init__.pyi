@@ -1,5 +1,5 @@
 from .function import FunctionSimulator as FunctionSimulator
-from .ode import ODESimulator as ODESimulator
+from .ode.simulator import ODESimulator as ODESimulator
 from .program.formats import read_number as read_number
 from .program.outputs import OutputFile as OutputFile
 from .program.simulator import SubprocessSimulator as SubprocessSimulator

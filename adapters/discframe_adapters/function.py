@@ -5,22 +5,32 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
+from discframe.core.coordinates import as_coords
 from discframe.core.display import brief
-from discframe.core.errors import SimulatorError, instance
+from discframe.core.errors import InputError, SimulatorError, instance
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-from discframe_adapters.plain import for_model, scalar_inputs
+from discframe_adapters.names import check_names, distinct, for_model, scalar_inputs
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.varying import Varying
 
 _RANDOMNESS = ("seed", "rng")
 
 
-@frozen(eq=False, repr=False)
+def _coords(given: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
+    """Tables of start, stop and step become labels. The rest stay, with any units they carry."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"coords must be such as {{'time': times}}, not {given!r:.60}.")
+    tables = {dim: each for dim, each in given.items() if isinstance(each, Mapping)}
+    return {**given, **as_coords(tables)}
+
+
+@frozen(eq=False, kw_only=True, repr=False)
 class FunctionSimulator(Simulator):
     """A function that takes each input as a keyword, and returns a Dataset, a dict or an array.
 
@@ -30,36 +40,38 @@ class FunctionSimulator(Simulator):
     Args:
         function: The model.
         space: Its inputs. A field arrives whole, as an array on its grid (after runs).
+        settings: Values for arguments that have no default, or should have another.
+        varying: The grid of each input or setting that may vary over time, space or groups,
+            such as ``{"rate": {"time": times}}``, or ``{"rate": "time"}`` for one in ``coords``.
+            It always arrives as an array on that grid (after runs), perturbed or not.
+        outputs: Names for the entries along a returned array's first axis (after runs), or for
+            the items of a returned tuple. Without them, an array is one output, ``output``.
+        coords: Labels for the axes of plain arrays, such as ``{"time": times}`` or
+            ``{"time": {"start": 0, "stop": 10, "step": 1}}``.
         vectorised: Whether it takes arrays (runs,) and returns outputs with runs first. A
             setting arrives as such an array when it is perturbed, and otherwise as its default.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
         version: Change this to make stored runs stale, as when a file that it reads changes.
-        coords: Labels for the axes of plain arrays, such as ``{"time": times}``.
-        outputs: Names for the entries along a returned array's first axis (after runs), or for
-            the items of a returned tuple. Without them, an array is one output, ``output``.
-        constants: Values for arguments that have no default, or should have another.
-        varying: The grid of each input or argument that may vary over time, space or groups,
-            such as ``{"rate": {"time": times}}``, or ``{"rate": "time"}`` for one in ``coords``.
-            It always arrives as an array on that grid (after runs), perturbed or not.
     """
 
-    function: Callable[..., Any]
-    space: ParameterSpace = field(validator=instance(ParameterSpace))
-    vectorised: bool = field(default=False, kw_only=True)
-    fast: bool = field(default=False, kw_only=True)
-    version: str | None = field(default=None, kw_only=True)
-    coords: Mapping[str, ArrayLike] = field(factory=dict, kw_only=True)
-    outputs: str | Sequence[str] | None = field(default=None, kw_only=True)
-    constants: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    varying: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    settings: Mapping[str, Any] = field(init=False, repr=False)
+    function: Callable[..., Any] = field(kw_only=False)
+    space: ParameterSpace = field(kw_only=False, validator=instance(ParameterSpace))
+    _settings: Mapping[str, Any] = field(factory=dict)  # as given; ``settings`` has them all
+    varying: Mapping[str, Any] = field(factory=dict)
+    outputs: str | Sequence[str] | None = field(default=None, validator=distinct)
+    coords: Mapping[str, ArrayLike] = field(factory=dict, converter=_coords)
+    vectorised: bool = False
+    fast: bool = False
+    version: str | None = None
+    settings: Mapping[str, Any] = field(init=False)
     stochastic: bool = field(init=False)
-    _varying: Varying = field(init=False, repr=False)
+    _varying: Varying = field(init=False)
 
     def __attrs_post_init__(self) -> None:
+        check_names(self.space, self._settings)
         arguments = Arguments.of(self.function)
-        arguments.check([*self.space.arguments, *self.constants], optional=_RANDOMNESS)
-        settings = arguments.constants([*self.space.arguments, *_RANDOMNESS]) | dict(self.constants)
+        arguments.check([*self.space.arguments, *self._settings], optional=_RANDOMNESS)
+        settings = {**arguments.constants([*self.space.arguments, *_RANDOMNESS]), **self._settings}
         varying = Varying.of(self.varying, scalar_inputs(self.space), settings, self.coords)
         object.__setattr__(self, "_varying", varying)
         object.__setattr__(self, "settings", settings | varying.settings | self.space.variations)
@@ -67,7 +79,7 @@ class FunctionSimulator(Simulator):
 
     @cached_property
     def _randomness(self) -> list[str]:
-        taken = Arguments.of(self.function).constants([*self.space.arguments, *self.constants])
+        taken = Arguments.of(self.function).constants([*self.space.arguments, *self._settings])
         return [name for name in _RANDOMNESS if name in taken]
 
     def _arguments(self, inputs: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,11 +107,12 @@ class FunctionSimulator(Simulator):
             for name in self._randomness
         }
         result = self.function(**{**self._arguments(inputs, settings), **random})
-        if self.outputs is None or result is None or isinstance(result, Mapping):
+        if self.outputs is None or result is None or isinstance(result, Mapping | pd.DataFrame):
             return result
         if isinstance(self.outputs, str):
             return {self.outputs: result}
-        if not isinstance(result, tuple):
+        # A vectorised function's list has an item a run, and any other's an item an output.
+        if not isinstance(result, tuple if self.vectorised else tuple | list):
             array = np.asarray(result)
             if not array.ndim and np.isnan(array):
                 return np.nan

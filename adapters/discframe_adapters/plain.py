@@ -1,26 +1,15 @@
 """Settings and coordinates as plain data, which a file or a request can hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from discframe.core.coordinates import as_coords as as_coords
 from discframe.core.coordinates import as_grid
 from discframe.core.errors import InputError
 from discframe.core.simulator import Simulator
-from discframe.core.space import ParameterSpace
-
-
-class RunFailedError(Exception):
-    """One run gave no outputs. It is no DiscframeError, since those stop the batch."""
-
-
-def as_names(names: str | Iterable[str]) -> tuple[str, ...]:
-    """One name or several."""
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def as_settings(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,23 +67,3 @@ def described(simulator: Simulator) -> dict[str, Any]:
         "coords": {dim: list(map(str, np.ravel(each))) for dim, each in simulator.coords.items()},
         "stochastic": simulator.stochastic,
     }
-
-
-def for_model(space: ParameterSpace, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Inputs and settings, without the coefficients and variations that went into the fields."""
-    spent = {*space, *space.variations} - {*space.arguments}
-    return {name: value for name, value in values.items() if name not in spent}
-
-
-def scalar_inputs(space: ParameterSpace) -> list[str]:
-    """The inputs that are neither fields nor their coefficients."""
-    return [name for name in space.arguments if name not in space.fields]
-
-
-def check_names(space: ParameterSpace, settings: Mapping[str, Any], *, stochastic: bool) -> None:
-    """Refuse a name that would stand for two things."""
-    for name in settings:
-        if name in (*space, *space.fields):
-            raise InputError(f"{name!r} is both an input and a setting.")
-    if stochastic and "seed" in (*space, *settings):
-        raise InputError("A stochastic simulator is given its seed. Rename your own 'seed'.")

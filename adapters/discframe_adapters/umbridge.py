@@ -15,19 +15,20 @@ import numpy as np
 from attrs import field, frozen
 from attrs.validators import optional
 
-from discframe.core.errors import InputError, SimulatorError, instance, listing, positive, unknown
+from discframe.core.coordinates import as_coords
+from discframe.core.errors import (
+    InputError,
+    RunFailedError,
+    SimulatorError,
+    instance,
+    listing,
+    positive,
+    unknown,
+)
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-from discframe_adapters.plain import (
-    RunFailedError,
-    as_coords,
-    as_names,
-    as_settings,
-    check_names,
-    described,
-    for_model,
-    plain,
-)
+from discframe_adapters.names import as_names, check_names, distinct, for_model
+from discframe_adapters.plain import as_settings, described, plain
 
 _PATIENCE = 60  # seconds, for questions that need no run
 _NOT_JSON = re.compile(r"(?<=[\[ ])-?(nan|inf)(?=[,\]])")  # as the Python server writes them
@@ -37,7 +38,7 @@ def _address(url: str) -> str:
     return str(url).rstrip("/")
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, kw_only=True, repr=False)
 class UMBridgeSimulator(Simulator):
     """A model that a UM-Bridge server evaluates. Nothing is sent until the first run.
 
@@ -60,24 +61,25 @@ class UMBridgeSimulator(Simulator):
             Change it when the model changes, which discframe cannot see.
     """
 
-    url: str = field(converter=_address)
-    model: str
-    space: ParameterSpace = field(validator=instance(ParameterSpace))
-    settings: Mapping[str, Any] = field(factory=dict, converter=as_settings, kw_only=True)
-    config: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    outputs: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
-    coords: Mapping[str, Any] = field(factory=dict, converter=as_coords, kw_only=True)
-    timeout: float | None = field(default=None, validator=optional(positive), kw_only=True)
-    stochastic: bool = field(default=False, kw_only=True)
-    version: str | None = field(default=None, kw_only=True)
+    url: str = field(kw_only=False, converter=_address)
+    model: str = field(kw_only=False)
+    space: ParameterSpace = field(kw_only=False, validator=instance(ParameterSpace))
+    _settings: Mapping[str, Any] = field(factory=dict, converter=as_settings)
+    config: Mapping[str, Any] = field(factory=dict)
+    outputs: tuple[str, ...] = field(default=(), converter=as_names, validator=distinct)
+    coords: Mapping[str, Any] = field(factory=dict, converter=as_coords)
+    timeout: float | None = field(default=None, validator=optional(positive))
+    stochastic: bool = False
+    version: str | None = None
+    settings: Mapping[str, Any] = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         if not self.url.startswith(("http://", "https://")):
             raise InputError(f"url must be such as 'http://localhost:4242', not {self.url!r}.")
-        if twice := self.config.keys() & self.settings.keys():
+        if twice := self.config.keys() & self._settings.keys():
             raise InputError(f"{listing(sorted(twice))} cannot be in both config and settings.")
-        check_names(self.space, {**self.config, **self.settings}, stochastic=self.stochastic)
-        object.__setattr__(self, "settings", {**self.settings, **self.space.variations})
+        check_names(self.space, [*self.config, *self._settings], stochastic=self.stochastic)
+        object.__setattr__(self, "settings", {**self._settings, **self.space.variations})
         try:
             json.dumps(dict(self.config))
         except TypeError as error:

@@ -1,5 +1,6 @@
 """The errors that discframe raises, and checks that raise them."""
 
+import errno
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -7,6 +8,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import attrs
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+"""The numbers of the OSErrors that are no fault of a run, and so must stop the batch."""
 
 
 class DiscframeError(Exception):
@@ -31,6 +35,10 @@ class DerivationError(InputError):
 
 class SimulatorError(DiscframeError):
     """A simulator gave nothing that can be used."""
+
+
+class RunFailedError(Exception):
+    """One run gave no outputs. It is no DiscframeError, since those stop the batch."""
 
 
 class StoreError(DiscframeError):

@@ -1,6 +1,5 @@
 """The base class of simulators."""
 
-import errno
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping
@@ -16,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, chunks
 from discframe.core.calls import Call, Outcome, Runner
-from discframe.core.errors import DiscframeError, InputError, listing, unknown
+from discframe.core.errors import DISK_FULL, DiscframeError, InputError, listing, unknown
 from discframe.core.failures import describe_failures
 from discframe.core.layout import Layout
 from discframe.core.progress import progress
@@ -265,7 +264,7 @@ class Simulator(ABC):
         except DiscframeError:
             raise
         except (Exception, SystemExit) as error:
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            if getattr(error, "errno", None) in DISK_FULL:
                 raise  # a full disk is not the run's fault, and must not be stored as its failure
             logger.debug("The run at %s failed.", call.inputs, exc_info=True)
             return f"{type(error).__name__}: {error}"

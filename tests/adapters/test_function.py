@@ -26,6 +26,8 @@ def outer(a):
         (lambda a: pd.DataFrame({"y": a * TIME}, pd.Index(TIME, name="time")), {}),
         (lambda a: {"y": a * TIME}, {"coords": {"time": TIME}}),
         (lambda a: a * TIME, {"coords": {"time": TIME}, "outputs": "y"}),
+        (lambda a: {"y": a * TIME}, {"coords": {"time": {"start": 1, "stop": 3, "step": 1}}}),
+        (lambda a: pd.DataFrame({"y": a * TIME}, pd.Index(TIME, name="time")), {"outputs": ["y"]}),
         (
             lambda a: xr.Dataset({"y": (("time", "run"), outer(a).T)}, {"time": TIME}),
             {"vectorised": True},
@@ -123,12 +125,21 @@ def test_a_signature_that_does_not_fit_is_refused_at_once():
         FunctionSimulator(lambda b=1: b, SPACE)
     with pytest.raises(InputError, match="needs b"):
         FunctionSimulator(lambda a, b: b, SPACE)
+    with pytest.raises(InputError, match="both an input and a setting"):
+        FunctionSimulator(outer, SPACE, settings={"a": 1})
+    with pytest.raises(InputError, match="'y' is given more than once"):
+        FunctionSimulator(outer, SPACE, outputs=["y", "z", "y"])
+    with pytest.raises(InputError, match="coords must be"):
+        FunctionSimulator(outer, SPACE, coords=TIME)
+
+
+def test_a_lists_items_may_differ_in_shape():
+    simulator = FunctionSimulator(lambda a: [a * TIME, a], SPACE, outputs=["series", "last"])
+    assert simulator.run({"a": [2]}).output_array.tolist() == [[2, 4, 6, 2]]
 
 
 def test_open_keywords_do_not_swallow_a_perturbation():
-    simulator = FunctionSimulator(
-        lambda **given: given["a"] * given["k"], SPACE, constants={"k": 2}
-    )
+    simulator = FunctionSimulator(lambda **given: given["a"] * given["k"], SPACE, settings={"k": 2})
     assert simulator.run(POINTS, {"k": [1, 1, 0]}).output_array.ravel().tolist() == [1, 2, 0]
     with pytest.raises(InputError, match="no setting 'j'"):
         simulator.run(POINTS, {"j": [1, 1, 1]})

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from attrs import evolve
 from scipy import stats
 from scipy.integrate import solve_ivp
 
@@ -21,7 +22,7 @@ from discframe import (
 )
 from discframe.examples import predator_prey
 from discframe_adapters import ODESimulator
-from discframe_adapters.steppers import dormand_prince, rosenbrock
+from discframe_adapters.ode.steppers import dormand_prince, rosenbrock
 
 RATE = ParameterSpace({"rate": (0.1, 2)})
 TIMES = np.linspace(0, 2, 5)
@@ -188,3 +189,51 @@ def test_rates_that_mix_runs_are_refused():
 
     with pytest.raises(SimulatorError, match="mixes different runs"):
         ODESimulator(epidemic, RATE, {"s": 99, "i": 1}, TIMES).run({"rate": [1]})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rates": lambda y, t, rate: -rate * y}, "the time and then the state"),
+        ({"rates": lambda t, y, rate, rtol=2: rtol}, "solver's own setting"),
+        ({"times": ["1665-09-07", "1666-11-01"]}, "dates from 1678"),
+        ({"times": pd.to_timedelta([0, 1], "D")}, "must be numbers, or dates"),
+        ({"times": ["spring", "autumn"]}, "not spring, autumn"),
+        ({"initial": {}}, "must name each state"),
+        ({"initial": {"y": [1, 2]}}, "one finite number"),
+        ({"initial": {"y": np.nan}}, "one finite number"),
+        ({"settings": {"rate": 1}}, "both an input and a setting"),
+        ({"settings": {"inflow": 1}, "forcing": {"inflow": 1}}, "both settings and forcing"),
+        ({"forcing": {"inflow": {"time": [0, 1, 2], "values": [1, np.nan, 1]}}}, "missing values"),
+    ],
+)
+def test_what_would_solve_another_problem_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        evolve(ODESimulator(growth, RATE, {"y": 1}, TIMES), **options)
+
+
+def test_rates_that_branch_on_one_run_are_refused():
+    simulator = ODESimulator(lambda t, y, rate: rate if t > 1 else 0, RATE, {"y": 1}, TIMES)
+    with pytest.raises(SimulatorError, match=r"np\.where"):
+        simulator.run({"rate": [1]})
+
+
+@pytest.mark.parametrize(
+    ("times", "span"),
+    [
+        (np.array([0, 3], object), 3),
+        ({"start": 0, "stop": 3, "step": 1}, 3),
+        (["1800-01-01", "2200-01-01"], 146_097),  # the days in the calendar's 400-year cycle
+    ],
+)
+def test_each_way_of_writing_times_spans_the_right_time(times, span):
+    runs = ODESimulator(lambda t, y, rate: rate, RATE, {"y": 0}, times).run({"rate": [1]})
+    assert runs.output_array[0, -1] == pytest.approx(span)
+
+
+def test_settings_replace_defaults_and_can_be_perturbed():
+    simulator = ODESimulator(growth, RATE, {"y": 0}, TIMES, settings={"inflow": 3.0})
+    filling = 1 - np.exp(-TIMES)
+    np.testing.assert_allclose(simulator.run({"rate": [1]}).output_array[0], 3 * filling, 1e-6)
+    doubled = simulator.run({"rate": [1]}, {"variation.inflow": np.full((1, 101), 2.0)})
+    np.testing.assert_allclose(doubled.output_array[0], 6 * filling, 1e-6)

@@ -91,6 +91,8 @@ def test_netcdf_is_read_unless_it_is_cut_off_or_unwritten(shop, kind):
     assert "Cannot read o.nc" in read(shop, written()[:-80], "o.nc").errors[0]
     data["y"][-1] = 9.969209968386869e36
     assert "y[time=299] is nan" in read(shop, written(), "o.nc").errors[0]
+    data["y"] = "time", np.append(np.ones(299), -2147483647).astype("int32")
+    assert "y[time=299] is nan" in read(shop, written(), "o.nc").errors[0]
 
 
 def test_a_missing_or_stale_file_is_a_failed_run(shop):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from attrs import evolve
 from scipy.integrate import solve_ivp
 
 from discframe import InputError, ParameterSpace, testing
@@ -95,3 +96,8 @@ def test_a_template_sees_dates_and_scattered_coordinates(shop):
 def test_a_wrong_declaration_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         ODESimulator(lambda t, y, rate, rain=0, pair=(1, 2): y, SPACE, {"y": 1}, [0, 2], **options)
+
+
+def test_a_copy_with_another_time_limit_is_the_same_simulator(shop):
+    simulator = shop.simulator("echo y = 1", varying={"x": {"time": [0, 1]}})
+    assert evolve(simulator, timeout=5).identity() == simulator.identity()

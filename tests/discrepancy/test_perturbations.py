@@ -34,7 +34,7 @@ def store(rate, uptake, soil, gain, initial_store, noise_store, rain, error):
 
 
 def function(*, vectorised):
-    return FunctionSimulator(store, SPACE, constants=DEFAULTS, varying=GRIDS, vectorised=vectorised)
+    return FunctionSimulator(store, SPACE, settings=DEFAULTS, varying=GRIDS, vectorised=vectorised)
 
 
 def ode():

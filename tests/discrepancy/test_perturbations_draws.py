@@ -20,7 +20,7 @@ RAIN = xr.DataArray(np.arange(6.0), {"time": DAYS})
 MODEL = FunctionSimulator(
     lambda **_: 1.0,
     SPACE,
-    constants={
+    settings={
         "rain": RAIN,
         "contact": np.array([1.0, 2.0, 6.0]),
         "conductivity": 3.0,

@@ -108,7 +108,7 @@ def test_awkward_names_dates_integers_and_settings_survive(tmp_path):
         return {"débit m³/s": level, "failure": given["seed"] + given["on"] + len(given["mode"])}
 
     simulator, points = (
-        FunctionSimulator(model, space, constants={"on": False, "mode": "a"}),
+        FunctionSimulator(model, space, settings={"on": False, "mode": "a"}),
         {"k/2 ": [220, 7], "seed": [0.1, 0.2]},
     )
     settings = {"on": [True, False], "mode": ["long", "é"]}
@@ -182,7 +182,7 @@ def test_changed_observations_reuse_every_run_that_applies(decay, finished):
 def test_a_changed_simulator_reuses_nothing_and_loses_nothing(decay, tmp_path, caplog):
     def run(offset):
         simulator = FunctionSimulator(
-            decay, decay.space, vectorised=True, constants={"offset": offset}
+            decay, decay.space, vectorised=True, settings={"offset": offset}
         )
         return Study(simulator, folder=tmp_path).simulate(RATES).runs.output_array
 

@@ -1,6 +1,5 @@
 """Run folders. Each attempt at a run has its own, so that no two processes ever share one."""
 
-import errno
 import json
 import os
 import shutil
@@ -12,10 +11,9 @@ from typing import Self
 
 from attrs import frozen
 
+from discframe.core.errors import DISK_FULL
 from discframe.tables.writing import write_text
 from discframe_adapters.program.process import STDERR, STDOUT
-
-FULL = (errno.ENOSPC, errno.EDQUOT)
 
 _FINISHED, _READ = ".discframe-finished", ".discframe-read"
 _TAIL_BYTES, _TAIL_LINES = 1000, 5
@@ -85,7 +83,7 @@ class Attempt:
     def require_space(self, cause: str) -> None:
         """Raise OSError if the disk is full, or the failed program said that it was."""
         said = cause + self._tail(STDERR) + self._tail(STDOUT)
-        for number in FULL:
+        for number in DISK_FULL:
             if os.strerror(number) in said:
                 raise OSError(number, os.strerror(number))
         # Many programs ignore a failed write. Unlike a count of free blocks, this sees quotas.

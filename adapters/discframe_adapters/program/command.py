@@ -9,7 +9,7 @@ from typing import Any, Self
 from attrs import frozen
 
 from discframe.core.errors import InputError
-from discframe_adapters.program.files import File
+from discframe.tables.source import File
 from discframe_adapters.program.templates import Template
 
 _SCRIPTS = (".py", ".sh", ".r", ".jl", ".pl")

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from discframe.core.errors import InputError
+from discframe.tables.source import File
 
-File = str | PathLike[str]
 Files = File | Iterable[File] | Mapping[str, File]
 
 
@@ -35,15 +35,15 @@ def placed(kind: str, given: Files, base: Path, suffix: str = "") -> list[tuple[
     return [(inside(name), base / path) for name, path in pairs]
 
 
-def read_text(path: Path) -> str:
-    """Text that :func:`write_text` turns back into the same bytes, whatever their encoding."""
+def read_exact(path: Path) -> str:
+    """Text that :func:`write_exact` turns back into the same bytes, whatever their encoding."""
     try:
         return path.read_bytes().decode(errors="surrogateescape")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def write_text(path: Path, text: str) -> None:
+def write_exact(path: Path, text: str) -> None:
     """Write a file, and make its folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)  # a copy that it replaces may be read-only

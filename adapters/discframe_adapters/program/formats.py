@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from netCDF4 import default_fillvals
 
-from discframe.core.errors import unknown
+from discframe.core.errors import RunFailedError, unknown
 from discframe.tables.cells import parse
 from discframe.tables.numbers import number
 from discframe.tables.source import Source
 from discframe.tables.table import Table
-from discframe_adapters.plain import RunFailedError
 from discframe_adapters.program.outputs import OutputFile
 
 _ASSIGNMENT = re.compile(r"^[ \t]*([^=\n]*[^=\s])[ \t]*=[ \t]*(\S+)[ \t]*$", re.MULTILINE)
-_UNWRITTEN = 9.969209968386869e36  # netCDF's default fill, which xarray does not mask
 
 
 def read_number(text: str) -> float:
@@ -157,4 +156,10 @@ def _netcdf(path: Path, output: OutputFile) -> xr.Dataset:
         numeric = {name: each for name, each in data.items() if each.dtype.kind in "biuf"}
         names = list(_chosen(numeric, output.names or list(map(str, numeric)), output))
         chosen = data[names].load().drop_encoding()
-    return chosen.where(chosen != _UNWRITTEN)
+    return chosen.map(_written, keep_attrs=True)
+
+
+def _written(values: xr.DataArray) -> xr.DataArray:
+    """NaN in place of netCDF's default fill, which xarray leaves. Bytes may take any value."""
+    kind = values.dtype
+    return values.where(values != default_fillvals[kind.str[1:]]) if kind.itemsize > 1 else values

@@ -10,8 +10,9 @@ from attrs import field, fields_dict, frozen
 
 from discframe.core.display import Described
 from discframe.core.errors import InputError, one_of, unknown
-from discframe_adapters.plain import as_names
-from discframe_adapters.program.files import File, inside
+from discframe.tables.source import File
+from discframe_adapters.names import as_names
+from discframe_adapters.program.files import inside
 from discframe_adapters.program.process import STDOUT
 
 _FORMATS = {".json": "json", ".nc": "netcdf", ".nc4": "netcdf", ".cdf": "netcdf", ".log": "text"}

@@ -9,8 +9,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from threading import Event, Timer
 
-from discframe.core.errors import InputError
-from discframe_adapters.plain import RunFailedError
+from discframe.core.errors import InputError, RunFailedError
 
 STDOUT, STDERR = "stdout.log", "stderr.log"
 

@@ -10,13 +10,11 @@ import xarray as xr
 from attrs import frozen
 from numpy.typing import NDArray
 
-from discframe.core.errors import InputError, SimulatorError, listing
+from discframe.core.errors import DISK_FULL, InputError, RunFailedError, SimulatorError, listing
 from discframe.core.failures import describe_failures
 from discframe.core.grid import match_labels
 from discframe.core.returned import Returned
 from discframe.tables.writing import write_text
-from discframe_adapters.plain import RunFailedError
-from discframe_adapters.program.attempts import FULL
 from discframe_adapters.program.formats import read_file
 from discframe_adapters.program.outputs import OutputFile
 
@@ -83,7 +81,7 @@ class Reader:
         except RunFailedError:
             raise
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in FULL:
+            if isinstance(error, OSError) and error.errno in DISK_FULL:
                 raise
             raise RunFailedError(f"Cannot read {what}: {type(error).__name__}: {error}") from error
 

@@ -10,8 +10,9 @@ from attrs import field, frozen
 
 from discframe.core.errors import InputError, SimulatorError, listing
 from discframe_adapters.program.command import Command
-from discframe_adapters.program.files import contents, copy, digest, stamps, write_text
+from discframe_adapters.program.files import contents, copy, digest, stamps, write_exact
 from discframe_adapters.program.namelists import Namelist
+from discframe_adapters.program.process import execute
 from discframe_adapters.program.templates import Template
 
 
@@ -98,8 +99,17 @@ class Recipe:
         stamp, known = self._known[path]
         return known if stamps(path) == stamp else contents(path)
 
-    def write(self, folder: Path, values: Mapping[str, Any]) -> None:
-        """Fill a run's folder."""
+    def run(self, folder: Path, values: Mapping[str, Any], timeout: float | None) -> list[str]:
+        """Fill a folder and run the program there. Return the files that it left untouched."""
+        self._write(folder, values)
+        before = stamps(folder, follow=False)
+        added = {name: each.fill(values, self.grids) for name, each in self.environment.items()}
+        execute(self.command.fill(values, self.grids), folder, self.stdin, added, timeout)
+        self.require_unchanged()
+        after = stamps(folder, follow=False)
+        return [name for name, stamp in before.items() if after.get(name) == stamp]
+
+    def _write(self, folder: Path, values: Mapping[str, Any]) -> None:
         for name, source in {**self.copies, **self.links}.items():
             (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
             if name in self.links:
@@ -107,6 +117,6 @@ class Recipe:
             else:
                 copy(source, target)
         for name, text in self.texts.items():
-            write_text(folder / name, text.fill(values, self.grids))
+            write_exact(folder / name, text.fill(values, self.grids))
         if self.json_file:
-            write_text(folder / self.json_file, json.dumps(values, indent=1) + "\n")
+            write_exact(folder / self.json_file, json.dumps(values, indent=1) + "\n")

@@ -14,26 +14,27 @@ import xarray as xr
 from attrs import asdict, field, frozen
 from attrs.validators import optional
 
-from discframe.core.errors import InputError, SimulatorError, count, instance, one_of, positive
+from discframe.core.coordinates import as_coords
+from discframe.core.errors import (
+    DISK_FULL,
+    InputError,
+    RunFailedError,
+    SimulatorError,
+    count,
+    instance,
+    one_of,
+    positive,
+)
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-from discframe_adapters.plain import (
-    RunFailedError,
-    as_coords,
-    as_settings,
-    check_names,
-    described,
-    for_model,
-    grids,
-    plain,
-    scalar_inputs,
-)
-from discframe_adapters.program.attempts import FULL, Attempt, tidy
+from discframe.tables.source import File
+from discframe_adapters.names import check_names, for_model, scalar_inputs
+from discframe_adapters.plain import as_settings, described, grids, plain
+from discframe_adapters.program.attempts import Attempt, tidy
 from discframe_adapters.program.command import Command
-from discframe_adapters.program.files import File, Files, digest, inside, placed, read_text, stamps
+from discframe_adapters.program.files import Files, digest, inside, placed, read_exact
 from discframe_adapters.program.namelists import Namelist
 from discframe_adapters.program.outputs import OutputFile, as_outputs
-from discframe_adapters.program.process import execute
 from discframe_adapters.program.reader import Reader
 from discframe_adapters.program.recipe import Recipe
 from discframe_adapters.program.templates import Template
@@ -80,7 +81,7 @@ class SubprocessSimulator(Simulator):
 
     command: Sequence[File] = field(kw_only=False)
     space: ParameterSpace = field(kw_only=False, validator=instance(ParameterSpace))
-    settings: Mapping[str, Any] = field(factory=dict, converter=as_settings)
+    _settings: Mapping[str, Any] = field(factory=dict, converter=as_settings)
     varying: Mapping[str, Any] = field(factory=dict)
     templates: Files = ()
     namelists: Files = ()
@@ -99,36 +100,28 @@ class SubprocessSimulator(Simulator):
     base: File = "."
     stochastic: bool = False
     version: str | None = None
-    _root: Path = field(init=False, repr=False)
-    _varying: Varying = field(init=False, repr=False)
-    _recipe: Recipe = field(init=False, repr=False)
-    _reader: Reader = field(init=False, repr=False)
+    settings: Mapping[str, Any] = field(init=False)
+    _root: Path = field(init=False)
+    _varying: Varying = field(init=False)
+    _recipe: Recipe = field(init=False)
+    _reader: Reader = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         if os.name != "posix":
             raise InputError("SubprocessSimulator needs Linux, macOS or WSL.")
         if not (callable(self.parser) if self.parser else self.outputs):
             raise InputError("Name the outputs, such as 'out.csv' or 'stdout', or give a parser.")
-        check_names(self.space, self.settings, stochastic=self.stochastic)
+        check_names(self.space, self._settings, stochastic=self.stochastic)
         base, token = Path(self.base).absolute(), uuid4().hex
         root = Path(gettempdir(), f"discframe-{token}") if self.folder is None else self.folder
         object.__setattr__(self, "_root", base / root)
-        varying = Varying.of(self.varying, scalar_inputs(self.space), self.settings, self.coords)
+        varying = Varying.of(self.varying, scalar_inputs(self.space), self._settings, self.coords)
         object.__setattr__(self, "_varying", varying)
         object.__setattr__(self, "_recipe", self._prepare(base))
         object.__setattr__(
-            self, "settings", {**self.settings, **varying.settings, **self.space.variations}
+            self, "settings", {**self._settings, **varying.settings, **self.space.variations}
         )
-        middle = {
-            name: (int if self.space[name].integer else float)(
-                self.space[name].from_unit(np.array(0.5))
-            )
-            for name in self.space
-        }
-        example = self._values(middle | self.space.field_values(middle), self.settings, 1)
-        self._recipe.check(
-            example, [n for n in (*self.space.arguments, *self.settings) if n in example]
-        )
+        self._rehearse()
         # There is no telling whether a parser is the same as in an earlier process.
         reading = digest([self._description(), self.version, self.parser and token])
         record = self._root / f".sizes-{reading}.json"
@@ -157,19 +150,31 @@ class SubprocessSimulator(Simulator):
                 raise InputError(f"All runs would share the outputs in the link {name!r}.")
         return Recipe(
             Command.of(self.command, base, [*names, *written]),
-            {name: Template(f"the template {path}", read_text(path)) for name, path in templates}
-            | {name: Namelist(f"the namelist {path}", read_text(path)) for name, path in namelists},
+            {name: Template(f"the template {path}", read_exact(path)) for name, path in templates}
+            | {
+                name: Namelist(f"the namelist {path}", read_exact(path)) for name, path in namelists
+            },
             json_file,
             dict(copies),
             dict(links),
             self.stdin and inside(self.stdin),
             {name: Template(f"${name}", str(text)) for name, text in self.environment.items()},
             grids(
-                {**self.settings, **self._varying.grids}
+                {**self._settings, **self._varying.grids}
                 | {name: each.grid for name, each in self.space.fields.items()}
             ),
             [path for _, path in sorted([*templates, *namelists])],
         )
+
+    def _rehearse(self) -> None:
+        """Fill everything in at the middle of the space, to find mistakes before any run."""
+        middle = {
+            name: (int if parameter.integer else float)(parameter.from_unit(np.array(0.5)))
+            for name, parameter in self.space.parameters.items()
+        }
+        example = self._values(middle | self.space.field_values(middle), self.settings, 1)
+        needed = [name for name in (*self.space.arguments, *self.settings) if name in example]
+        self._recipe.check(example, needed)
 
     def identity(self) -> object:
         """What decides the outputs: files by their contents, and no path, time limit or retry."""
@@ -201,7 +206,7 @@ class SubprocessSimulator(Simulator):
             found = self._reread(key)
             return self._run(key, values) if found is None else found
         except OSError as error:
-            if error.errno in FULL:
+            if error.errno in DISK_FULL:
                 raise OSError(errno.ENOSPC, error.strerror, str(self._root)) from error
             raise SimulatorError(f"Cannot make a run in {self._root}: {error}.") from error
 
@@ -225,7 +230,7 @@ class SubprocessSimulator(Simulator):
         for _ in range(self.retries + 1):
             attempt = Attempt.fresh(self._root, key)
             try:
-                self._execute(attempt, values)
+                attempt.finish(self._recipe.run(attempt.folder, values, self.timeout))
                 outputs = self._read(attempt)
             except RunFailedError as error:
                 attempt.require_space(str(error))
@@ -238,17 +243,6 @@ class SubprocessSimulator(Simulator):
         raise RunFailedError(
             attempt.explain(f"{str(failure).removesuffix('.')}{tries}")
         ) from failure
-
-    def _execute(self, attempt: Attempt, values: Mapping[str, Any]) -> None:
-        recipe, folder = self._recipe, attempt.folder
-        recipe.write(folder, values)
-        before = stamps(folder, follow=False)
-        environment = {name: t.fill(values, recipe.grids) for name, t in recipe.environment.items()}
-        arguments = recipe.command.fill(values, recipe.grids)
-        execute(arguments, folder, recipe.stdin, environment, self.timeout)
-        recipe.require_unchanged()
-        after = stamps(folder, follow=False)
-        attempt.finish([name for name, stamp in before.items() if after.get(name) == stamp])
 
     def _read(self, attempt: Attempt) -> xr.Dataset:
         outputs = self._reader.read(attempt.folder, attempt.untouched())

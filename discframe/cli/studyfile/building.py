@@ -18,11 +18,11 @@ from numpy.typing import ArrayLike
 from discframe.cli.studyfile import names
 from discframe.cli.studyfile.keys import keys_of
 from discframe.cli.studyfile.places import at
+from discframe.core.coordinates import as_coords
 from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.observations import Observations
 from discframe.tables import read_observations
-from discframe_adapters.plain import as_coords
 
 T = TypeVar("T")
 

@@ -10,8 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index
-from discframe.core.errors import SimulatorError
-from discframe_adapters.steppers import Rates, Step, dormand_prince, rosenbrock
+from discframe_adapters.ode.steppers import Rates, Step, dormand_prince, rosenbrock
 
 MOST_STEPS = 20_000
 """A run that needs more attempts than this, beyond those that ``max_step`` forces, fails."""
@@ -120,19 +119,3 @@ class Solver:
         for coefficient in reversed(step.curve):
             change = (change + coefficient.take(owner, axis=1)) * share
         solution[at, :, runs[owner]] = (state.take(owner, axis=1) + change).T
-
-
-def require_independent(equations: Callable[[Index], Rates], start: float, initial: Array) -> None:
-    """Refuse rates that mix runs, as a function written for one run may do without any error."""
-    # Zeros in the start could hide the mixing, so try a state that has none.
-    state = initial[:, :1] + 0.1 * np.abs(initial[:, 0]).max() + 1e-30
-    with np.errstate(all="ignore"):
-        alone = equations(np.array([0]))(np.full(1, start), state)
-        beside = equations(np.array([0, 0]))(np.full(2, start), state * [1, 2])[:, :1]
-    if not np.allclose(
-        alone, beside, rtol=1e-6, atol=1e-9 * np.abs(np.nan_to_num(alone)).max(), equal_nan=True
-    ):
-        raise SimulatorError(
-            "rates mixes different runs. Its state is (states, runs), so write state.sum(axis=0) "
-            "for state.sum(), and likewise for other reductions."
-        )

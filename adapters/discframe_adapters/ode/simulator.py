@@ -11,18 +11,18 @@ from attrs import field, frozen
 from attrs.validators import optional
 from numpy.typing import ArrayLike, NDArray
 
-from discframe.core.arrays import Array, Index
+from discframe.core.arrays import Array
 from discframe.core.display import brief
-from discframe.core.errors import InputError, SimulatorError, count, instance, positive, unknown
+from discframe.core.errors import InputError, count, instance, listing, positive, unknown
 from discframe.core.layout import Layout
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-from discframe_adapters.integrate import Jump, Solver, require_independent
-from discframe_adapters.parameters import varied
-from discframe_adapters.plain import as_settings, check_names, scalar_inputs
+from discframe_adapters.names import check_names, scalar_inputs
+from discframe_adapters.ode.equations import Equations, parameters_of
+from discframe_adapters.ode.solver import Jump, Solver
+from discframe_adapters.ode.timeline import Timeline, as_times, is_series
+from discframe_adapters.plain import as_settings
 from discframe_adapters.signatures import Arguments
-from discframe_adapters.steppers import Rates
-from discframe_adapters.timeline import Timeline, as_times, is_series
 from discframe_adapters.varying import Varying
 
 
@@ -30,7 +30,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
 
 
-@frozen(eq=False, repr=False)
+@frozen(eq=False, kw_only=True, repr=False)
 class ODESimulator(Simulator):
     """Solves dy/dt = rates(t, y) for a whole ensemble at once, with error control for each run.
 
@@ -44,12 +44,13 @@ class ODESimulator(Simulator):
         initial: For each state in order, its starting value or the name of the input that is.
         times: When to report the states, along ``time``: increasing numbers or dates. With
             dates, ``rates`` sees days since ``start``.
-        start: When ``initial`` holds; by default, the first of ``times``.
-        forcing: Arguments of ``rates`` that are series: each a DataArray along ``time``, or
-            ``{"time": [...], "values": [...]}``. ``rates`` gets them interpolated linearly.
+        settings: Values for arguments of ``rates`` that have no default, or should have another.
         varying: The grid of each parameter that may differ between groups or places, such as
             ``{"contact": {"age": ages}}``; ``rates`` gets it as ``(*grid, runs)``. Put ``time`` in
             the grid if it may vary in time as well. Any other parameter can vary in time.
+        forcing: Arguments of ``rates`` that are series: each a DataArray along ``time``, or
+            ``{"time": [...], "values": [...]}``. ``rates`` gets them interpolated linearly.
+        start: When ``initial`` holds; by default, the first of ``times``.
         stiff: Whether to use an implicit Rosenbrock method in place of Dormand-Prince.
         rtol: The error allowed in a step, relative to each state.
         atol: The error allowed on top of that. By default it is 1e-6 x ``rtol`` x the smallest
@@ -61,56 +62,78 @@ class ODESimulator(Simulator):
         version: Change this to make stored runs stale, as when a file that it reads changes.
     """
 
-    rates: Callable[..., Any]
-    space: ParameterSpace = field(validator=instance(ParameterSpace))
-    initial: Mapping[str, float | str] = field(validator=instance(Mapping))
-    times: NDArray[Any] = field(converter=as_times, repr=False)
-    start: Any = field(default=None, kw_only=True)
-    forcing: Mapping[str, Any] = field(factory=dict, kw_only=True, converter=as_settings)
-    varying: Mapping[str, Any] = field(factory=dict, kw_only=True, validator=instance(Mapping))
-    stiff: bool = field(default=False, kw_only=True)
-    rtol: float = field(default=1e-7, kw_only=True, validator=positive)
-    atol: float | None = field(default=None, kw_only=True, validator=optional(positive))
-    max_step: float | None = field(default=None, kw_only=True, validator=optional(positive))
-    intervals: int = field(default=100, kw_only=True, validator=count(3, 10**5))
-    fast: bool = field(default=True, kw_only=True)
-    version: str | None = field(default=None, kw_only=True)
-    vectorised: bool = field(default=True, init=False, repr=False)
-    settings: Mapping[str, Any] = field(init=False, repr=False)
-    _timeline: Timeline = field(init=False, repr=False)
-    layout: Layout = field(init=False, repr=False)
-    coords: Mapping[str, ArrayLike] = field(init=False, repr=False)
+    rates: Callable[..., Any] = field(kw_only=False)
+    space: ParameterSpace = field(kw_only=False, validator=instance(ParameterSpace))
+    initial: Mapping[str, float | str] = field(kw_only=False, validator=instance(Mapping))
+    times: NDArray[Any] = field(kw_only=False, converter=as_times)
+    _settings: Mapping[str, Any] = field(factory=dict)  # as given; ``settings`` has them all
+    varying: Mapping[str, Any] = field(factory=dict, validator=instance(Mapping))
+    forcing: Mapping[str, Any] = field(factory=dict, converter=as_settings)
+    start: Any = None
+    stiff: bool = False
+    rtol: float = field(default=1e-7, validator=positive)
+    atol: float | None = field(default=None, validator=optional(positive))
+    max_step: float | None = field(default=None, validator=optional(positive))
+    intervals: int = field(default=100, validator=count(3, 10**5))
+    fast: bool = True
+    version: str | None = None
+    vectorised: bool = field(default=True, init=False)
+    settings: Mapping[str, Any] = field(init=False)
+    layout: Layout = field(init=False)
+    coords: Mapping[str, ArrayLike] = field(init=False)
+    _timeline: Timeline = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "_timeline", Timeline(self.times, self.start))
-        starts = [value for value in self.initial.values() if isinstance(value, str)]
-        for name in starts:
-            if name not in (scalars := scalar_inputs(self.space)):
-                raise InputError(f"In initial, {unknown('input', name, scalars)}")
-        check_names(self.space, self.forcing, stochastic=False)
-        inputs = [n for n in self.space.arguments if n not in starts or self._arguments.takes(n)]
-        self._arguments.check([*inputs, *self.forcing])
+        self._check_initial()
+        self._check_parameters()
         states = dict.fromkeys(self.initial, ("time", np.zeros(len(self.times))))
         object.__setattr__(self, "layout", Layout.of(xr.Dataset(states, {"time": self.times})))
         object.__setattr__(self, "coords", {"time": self.times})
         object.__setattr__(self, "settings", self._defaults())
 
+    def _check_initial(self) -> None:
+        if not self.initial:
+            raise InputError("initial must name each state, as in {'prey': 100, 'predator': 10}.")
+        scalars = scalar_inputs(self.space)
+        for state, value in self.initial.items():
+            if isinstance(value, str):
+                if value not in scalars:
+                    raise InputError(f"In initial, {unknown('input', value, scalars)}")
+            elif np.ndim(value) or not np.isfinite(np.asarray(value, float)):
+                raise InputError(
+                    f"In initial, {state!r} needs one finite number or an input's name, not "
+                    f"{value!r:.60}."
+                )
+
+    def _check_parameters(self) -> None:
+        if twice := self._settings.keys() & self.forcing.keys():
+            raise InputError(f"{listing(sorted(twice))} cannot be in both settings and forcing.")
+        check_names(self.space, [*self._settings, *self.forcing])
+        starts = [value for value in self.initial.values() if isinstance(value, str)]
+        inputs = [n for n in self.space.arguments if n not in starts or self._arguments.takes(n)]
+        self._arguments.check([*inputs, *self._settings, *self.forcing])
+        if "rtol" in self._parameters:
+            raise InputError("'rtol' is the solver's own setting. Rename that argument of rates.")
+
     @cached_property
     def _arguments(self) -> Arguments:
-        return Arguments.of(self.rates, skip=2)
+        return parameters_of(self.rates)
 
     @cached_property
     def _parameters(self) -> list[str]:
         """What ``rates`` is given by name."""
         inputs = filter(self._arguments.takes, self.space.arguments)
-        return list(dict.fromkeys([*inputs, *self._arguments.defaults, *self.forcing]))
+        names = [*inputs, *self._arguments.defaults, *self._settings, *self.forcing]
+        return list(dict.fromkeys(names))
 
     @cached_property
     def _knots(self) -> Array:
         return np.linspace(*self._timeline.span, self.intervals + 1)
 
     def _defaults(self) -> dict[str, Any]:
-        constants = self._arguments.constants(self.space.arguments) | dict(self.forcing)
+        defaults = self._arguments.constants(self.space.arguments)
+        constants = {**defaults, **self._settings, **self.forcing}
         # Noise strikes mid-interval, so the variance that has built up is right at each knot.
         quiet = xr.DataArray(
             np.zeros(self.intervals), {"time": (self._knots[1:] + self._knots[:-1]) / 2}
@@ -158,11 +181,18 @@ class ODESimulator(Simulator):
         rtol = np.broadcast_to(settings["rtol"], runs)
         smallest = np.where(initial == 0, np.inf, np.abs(initial)).min(axis=0)
         atol = self.atol or 1e-6 * rtol * np.where(np.isinf(smallest), 1, smallest)
-        equations = self._equations({**inputs, **changed})
+        equations = Equations.of(
+            self.rates,
+            list(self.initial),
+            self._parameters,
+            {**inputs, **changed},
+            self.settings,
+            self._timeline.elapsed,
+        )
         begin, end = self._timeline.span
-        require_independent(equations, begin, initial)
+        equations.require_independent(begin, initial)
         solver = Solver(
-            equations,
+            equations.rates_of,
             self._timeline.elapsed(self.times),
             rtol,
             np.broadcast_to(atol, initial.shape),
@@ -172,47 +202,6 @@ class ODESimulator(Simulator):
         jumps = merge(self._jumps(settings, changed), self._corners(), key=lambda jump: jump[0])
         solution = solver.solve(begin, initial, jumps)
         return {state: solution[:, row].T for row, state in enumerate(self.initial)}
-
-    def _equations(self, given: Mapping[str, Array]) -> Callable[[Index], Rates]:
-        """A function that binds ``rates`` to the parameters of some of the runs."""
-        paths = {
-            name: path
-            for name in self._parameters
-            if (path := varied(name, given, self.settings, self._timeline.elapsed))
-        }
-
-        def rates(
-            steady: dict[str, Any], moving: dict[str, Any], time: Array, state: Array
-        ) -> Array:
-            parameters = steady | {name: at(time) for name, at in moving.items()}
-            return self._checked(self.rates(time, state, **parameters), state.shape)
-
-        def rates_of(runs: Index) -> Rates:
-            # Runs go last, as in ``state``, so that a parameter with a value a state broadcasts.
-            steady = {
-                name: np.moveaxis(given[name][runs], 0, -1)
-                if name in given
-                else self.settings[name]
-                for name in self._parameters
-                if name not in paths
-            }
-            return partial(rates, steady, {name: path(runs) for name, path in paths.items()})
-
-        return rates_of
-
-    def _checked(self, changes: Any, shape: tuple[int, ...]) -> Array:
-        rates = np.empty(shape)
-        if isinstance(changes, Mapping):
-            changes = [changes[state] for state in self.initial]
-        elif shape[0] == 1 and not isinstance(changes, list | tuple):
-            changes = [changes]
-        if len(changes) != shape[0]:
-            raise SimulatorError(
-                f"rates must return {shape[0]} rates, one a state, not {len(changes)}."
-            )
-        for row, change in enumerate(changes):
-            rates[row] = change
-        return rates
 
     def _corners(self) -> Iterator[tuple[float, Jump]]:
         """Stops at each time of a forcing, so that no step straddles a corner or misses a pulse."""

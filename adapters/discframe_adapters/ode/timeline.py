@@ -1,5 +1,7 @@
 """An ODE's times, which may be numbers or dates."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +11,26 @@ from attrs import frozen
 from numpy.typing import ArrayLike, NDArray
 
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError
+from discframe.core.coordinates import as_coords
+from discframe.core.errors import InputError, listing
 
 
 def as_times(times: ArrayLike) -> NDArray[Any]:
-    """Numbers, or dates of one type."""
-    array = np.asarray(times)
-    return array.astype("datetime64[ns]") if array.dtype.kind in "MOU" else array
+    """Numbers, or dates of one type. A table of start, stop and step gives its numbers."""
+    array = as_coords({"time": times})["time"] if isinstance(times, Mapping) else np.asarray(times)
+    if array.dtype.kind == "O":
+        array = np.array(array.tolist())  # which finds numbers that were kept as objects
+    if array.dtype.kind in "iuf":
+        return array
+    if array.dtype.kind in "MOU":
+        with suppress(TypeError, ValueError):
+            dates, years = array.astype("datetime64[ns]"), array.astype("datetime64[Y]")
+            # NumPy wraps round, without a word, a date that nanoseconds cannot hold.
+            if (dates.astype(years.dtype) == years).all():
+                return dates
+    raise InputError(
+        f"Times must be numbers, or dates from 1678 to 2261, not {listing(array.ravel(), 2)}."
+    )
 
 
 def is_series(value: object) -> bool:
@@ -58,10 +73,12 @@ class Timeline:
             return times.astype(float)
         if self.times.dtype.kind != "M" or self._origin.dtype.kind != "M":
             raise InputError("To use dates, give both times and start as dates.")
-        return np.asarray((times - self._origin) / np.timedelta64(1, "D"))
+        # A span of over 292 years would overflow in nanoseconds.
+        since = times.astype("datetime64[us]") - self._origin.astype("datetime64[us]")
+        return np.asarray(since / np.timedelta64(1, "D"))
 
     def require_covered(self, name: str, series: Any) -> None:
-        """Refuse what is no series, or one that would have to be extrapolated."""
+        """Refuse what is no series, has gaps, or would have to be extrapolated."""
         times = self.elapsed(series["time"].values) if is_series(series) else np.full(1, np.nan)
         start, end = self.span
         slack = 1e-9 * (end - start)
@@ -72,3 +89,5 @@ class Timeline:
                 f"{name!r} needs a coordinate time that increases, from no later than the start "
                 "to no earlier than the last of times."
             )
+        if series.isnull().any():
+            raise InputError(f"{name!r} has missing values. Fill them in, or drop their times.")

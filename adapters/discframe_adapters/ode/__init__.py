@@ -1,0 +1,1 @@
+"""The parts of ODESimulator: its times, its equations and their parameters, and the solver."""
