@@ -155,7 +155,7 @@ def steady_state(given: Mapping[str, Any]) -> Array:
         return np.where(found, balance(current, given), np.nan)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class BoxModel(ODESimulator):
     """Starts each run from its own steady state, and reports ``overturning`` in Sv.
 
@@ -178,14 +178,17 @@ class BoxModel(ODESimulator):
         }
         states = super().simulate(inputs, {**settings, **starts}, seed)
         knots = self.settings["variation.flow"].time
-        variation = CubicSpline(knots, settings["variation.flow"], axis=-1)(self.times)
-        flow = inputs["flow"][:, None] * variation
+        variation, offset = (
+            CubicSpline(knots, settings[name], axis=-1)(self.times)
+            for name in ("variation.flow", "offset.flow")
+        )
+        flow = inputs["flow"][:, None] * variation + offset
         return {"overturning": overturning(np.array(list(states.values())), flow)}
 
 
 def _model(rates: Any, space: ParameterSpace, boxes: tuple[str, ...]) -> BoxModel:
     states = [f"{box}_{part}" for box in boxes for part in ("temperature", "salinity")]
-    return BoxModel(rates, space, dict.fromkeys(states, 0.0), YEARS, rtol=1e-7)
+    return BoxModel(rates, space, dict.fromkeys(states, 0.0), YEARS)
 
 
 def simulator(space: ParameterSpace = SPACE) -> BoxModel:

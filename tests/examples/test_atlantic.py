@@ -81,3 +81,10 @@ def test_five_boxes_start_steady_and_are_four_without_the_detour():
 )
 def test_the_model_can_be_perturbed(perturbation):
     check_perturbation(perturbation, atlantic.simulator())
+
+
+def test_an_offset_to_the_flow_is_the_same_as_the_factor_that_equals_it():
+    simulator, point = atlantic.simulator(), {name: [value] for name, value in PUBLISHED.items()}
+    added = simulator.run(point, {"offset.flow": np.full((1, 101), 2.54)})
+    scaled = simulator.run(point, {"variation.flow": np.full((1, 101), 1.1)})
+    np.testing.assert_allclose(added.output_array, scaled.output_array, rtol=1e-6)
