@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, divide
 from discframe.testing.problems import Problems
 
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
+
+
+def snapshot(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the settings that are data, by which a change to them can be seen."""
+    return {
+        name: value.copy() if hasattr(value, "copy") else value for name, value in settings.items()
+    }
 
 
 def same(first: Any, second: Any) -> bool:
@@ -31,7 +38,7 @@ def same(first: Any, second: Any) -> bool:
 
 def close(first: ArrayLike, second: ArrayLike, slack: float | Array = 0.0) -> bool:
     """Whether numbers are equal but for rounding, and for ``slack`` in their own units."""
-    return bool(np.isclose(first, second, _ROUNDING, slack, equal_nan=True).all())
+    return bool(np.isclose(first, second, ROUNDING, slack, equal_nan=True).all())
 
 
 def check_covariance(problems: Problems, matrix: Array, variances: Array, slack: float = 0) -> None:
@@ -41,12 +48,12 @@ def check_covariance(problems: Problems, matrix: Array, variances: Array, slack:
         "Its covariance is at odds with its variance. The diagonal must equal the variance: "
         "look for a scale, a nugget or a noise that is in only one of them.",
     )
-    sd = np.sqrt(np.abs(np.diag(matrix)) + slack / _ROUNDING)
+    sd = np.sqrt(np.abs(np.diag(matrix)) + slack / ROUNDING)
     scaled = divide(matrix, np.outer(sd, sd))
     problems.require(
         np.isfinite(scaled).all()
-        and close(scaled, scaled.T, _ROUNDING)
-        and np.linalg.eigvalsh(scaled).min() > -_ROUNDING * len(sd),
+        and close(scaled, scaled.T, ROUNDING)
+        and np.linalg.eigvalsh(scaled).min() > -ROUNDING * len(sd),
         "Its covariance is not symmetric and positive semi-definite, so some sums would have a "
         "negative variance. Build it from a valid correlation function, or as A @ A.T.",
     )

@@ -9,13 +9,12 @@ from discframe.core.runs import Runs
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
 from discframe.core.surface import Surface
-from discframe.testing.comparing import check_covariance, close
+from discframe.testing.comparing import ROUNDING, check_covariance, close
 from discframe.testing.problems import Problems, checking
 from discframe.testing.storing import check_stored
 
 _POINTS = 31
 _FEW = 4
-_ROUNDING = 1e-6
 
 
 def check_emulator(emulator: Emulator, runs: Runs | None = None, *, stored: bool = True) -> None:
@@ -35,7 +34,7 @@ def check_emulator(emulator: Emulator, runs: Runs | None = None, *, stored: bool
         runs = _example() if runs is None else runs
         fitted, again = emulator.fit(runs), emulator.fit(runs)
         for label, reason in fitted.failures.items():
-            problems.require(False, f"It could not fit {label}: {reason}. Give runs= that suit it.")
+            problems.note(f"It could not fit {label}: {reason}. Give runs= that suit it.")
         points = generator("check").uniform(size=(_POINTS, len(runs.space)))
         columns = fitted.runs.output_array.T
         for surface, twin, values in zip(fitted.surfaces(), again.surfaces(), columns, strict=True):
@@ -48,7 +47,7 @@ def check_emulator(emulator: Emulator, runs: Runs | None = None, *, stored: bool
 
 def _agree(fitted: FittedEmulator, copy: FittedEmulator, inputs: Array) -> bool:
     first, second = (each.predict_array(inputs, fitted.layout) for each in (fitted, copy))
-    step = _ROUNDING * np.fmax.reduce(np.abs(fitted.runs.output_array))
+    step = ROUNDING * np.fmax.reduce(np.abs(fitted.runs.output_array))
     return close(first.means, second.means, step) and close(
         first.variances, second.variances, step**2
     )
@@ -71,8 +70,8 @@ def _check_surface(
     ):
         return
     # A variance is often a small difference of large terms, so rounding is on their scale.
-    step = _ROUNDING * float(values.std() or abs(values).max())
-    slack = step**2 / _ROUNDING
+    step = ROUNDING * float(values.std() or abs(values).max())
+    slack = step**2 / ROUNDING
 
     def agrees(other: tuple[Array, Array], rows: slice) -> bool:
         return close(other[0], mean[rows], step) and close(other[1], variance[rows], slack)

@@ -8,9 +8,8 @@ import numpy as np
 from discframe.core.errors import InputError
 from discframe.core.perturbation import Perturbation
 from discframe.core.simulator import Simulator
-from discframe.testing.comparing import same
+from discframe.testing.comparing import same, snapshot
 from discframe.testing.problems import Problems, checking
-from discframe.testing.simulator import snapshot
 
 _DRAWS = 53  # unlikely to be the length of another axis
 
@@ -79,5 +78,5 @@ def _check_form(problems: Problems, simulator: Simulator, drawn: Any, count: int
             try:
                 simulator.check_settings({name: values}, count)
             except InputError as error:
-                problems.require(False, f"The simulator cannot take its draws. {error}")
+                problems.note(f"The simulator cannot take its draws. {error}")
     return len(problems.found) == before

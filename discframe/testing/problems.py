@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from attrs import define, field
 
-from discframe.core.errors import DiscframeError, InputError
+from discframe.core.errors import DiscframeError, InputError, counted
 
 
 class ConformanceError(DiscframeError, AssertionError):
@@ -25,10 +25,15 @@ class Problems:
     found: list[str] = field(factory=list)
     cause: Exception | None = None
 
+    def note(self, problem: str) -> None:
+        """Record a problem, once however often it is met."""
+        if problem not in self.found:
+            self.found.append(problem)
+
     def require(self, holds: object, problem: str) -> bool:
         """Note ``problem`` unless ``holds``, which is returned."""
-        if not holds and problem not in self.found:
-            self.found.append(problem)
+        if not holds:
+            self.note(problem)
         return bool(holds)
 
     @contextmanager
@@ -39,7 +44,7 @@ class Problems:
         except Exception as error:  # noqa: BLE001 - it is reported, as the error's cause
             self.cause = self.cause or error
             cause = str(error).rstrip(".")
-            self.require(False, f"{doing} raised {type(error).__name__}: {cause}. {advice}".strip())
+            self.note(f"{doing} raised {type(error).__name__}: {cause}. {advice}".strip())
 
 
 @contextmanager
@@ -51,7 +56,7 @@ def checking(subject: object, kind: type) -> Iterator[Problems]:
     with problems.attempt("Using it"):
         yield problems
     if found := problems.found:
-        head = f"{type(subject).__name__} has {len(found)} problem{'s' * (len(found) > 1)}:"
+        head = f"{type(subject).__name__} has {counted(len(found), 'problem')}:"
         error = ConformanceError("\n- ".join([head, *found]))
         error.problems = tuple(found)
         raise error from problems.cause

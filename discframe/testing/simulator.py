@@ -11,7 +11,7 @@ from discframe.core.designs import latin_hypercube
 from discframe.core.runs import Runs
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace, Points
-from discframe.testing.comparing import close, same
+from discframe.testing.comparing import close, same, snapshot
 from discframe.testing.probe import Probe
 from discframe.testing.problems import Problems, checking
 
@@ -63,13 +63,6 @@ def check_simulator(
             same(defaults, simulator.settings),
             "A run changed the default settings. Copy a setting before writing to it.",
         )
-
-
-def snapshot(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of the settings that are data, by which a change to them can be seen."""
-    return {
-        name: value.copy() if hasattr(value, "copy") else value for name, value in settings.items()
-    }
 
 
 def _outputs(

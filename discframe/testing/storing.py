@@ -31,7 +31,6 @@ def check_stored(
             copy = stored_copy(value, simulator)
             problems.require(agrees(copy), f"It is not the same after Study.open. {_ADVICE}")
         except StoreError as error:
-            problems.require(
-                False,
-                f"It would not work after Study.open. {str(error).partition(':')[0]}. {_ADVICE}",
+            problems.note(
+                f"It would not work after Study.open. {str(error).partition(':')[0]}. {_ADVICE}"
             )
