@@ -1,7 +1,6 @@
 """Gathering the inputs and outputs of one wave from its files."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ from discframe.core.errors import InputError, listing
 from discframe.core.space import ParameterSpace
 from discframe.tables.points import inputs_in
 from discframe.tables.table import Table
-
-logger = logging.getLogger(__name__)
 
 ID = "run"
 
@@ -52,32 +49,28 @@ def joined(
     names = [name for name in columns if name not in space.names] if outputs is None else outputs
     if not names:
         raise InputError(f"{tables[-1].source.path} has no outputs: no other column has a number.")
-    return pd.DataFrame({name: columns[name] for name in (*space, *names)})
+    return pd.DataFrame({name: columns[name] for name in (*space, *names)}, copy=False)
 
 
 def _columns(table: Table, space: ParameterSpace, *, every: bool) -> dict[str, Array]:
-    inputs = [name for name in space if name in table.columns]
-    places = {name: at for name, at in table.columns.items() if name not in (ID, *inputs)}
+    """A table's inputs, and the outputs that were asked for or else ``every`` other column."""
+    inputs = inputs_in(table, space)
     if every:
-        others = {name: at for name, at in table.others().items() if name != "point"}
-        places = {name: at for name, at in others.items() if table.has_numbers(at)}
-        if skipped := [name for name in others if name not in places]:
-            path = table.source.path
-            logger.warning("In %s, these columns have no numbers: %s.", path, listing(skipped))
-    columns = dict(zip(inputs, inputs_in(table, space, inputs).T, strict=True))
-    for name, at in places.items():
-        values = table.numbers_at(at, may_fail=True)
-        columns[name] = np.where(np.isfinite(values), values, np.nan)
-    if places:
-        _refuse_short_rows(table, np.column_stack([columns[name] for name in places]))
-    return columns
+        places = table.with_numbers({n: at for n, at in table.others().items() if n != "point"})
+    else:
+        places = {name: at for name, at in table.columns.items() if name not in (ID, *inputs)}
+    read = {name: table.numbers_at(at, may_fail=True) for name, at in places.items()}
+    outputs = {name: np.where(np.isfinite(each), each, np.nan) for name, each in read.items()}
+    if outputs:
+        _refuse_short_rows(table, outputs.values())
+    return inputs | outputs
 
 
-def _refuse_short_rows(table: Table, outputs: Array) -> None:
+def _refuse_short_rows(table: Table, outputs: Collection[Array]) -> None:
     """A run may stop after its inputs. One that stops later has lost a cell, or was cut off."""
     width = max(at for at, name in enumerate(table.source.header, 1) if name)
-    unended = table.cells[width - 1].isna().to_numpy()
-    doubtful = np.flatnonzero(unended & np.isfinite(outputs).any(axis=1)).tolist()
+    unended = np.flatnonzero(table.cells[width - 1].isna())
+    doubtful = unended[np.isfinite([each[unended] for each in outputs]).any(axis=0)].tolist()
     if not doubtful:
         return
     lengths = np.array([len(cells) for _, cells in table.source.records()])

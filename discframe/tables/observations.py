@@ -1,6 +1,5 @@
 """Observed series: a table with a row a time, or netCDF."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from os import fspath
 from typing import Any
@@ -15,8 +14,6 @@ from discframe.tables.netcdf import is_netcdf, read_netcdf
 from discframe.tables.source import File
 from discframe.tables.table import Table
 from discframe.tables.text import key, locate
-
-logger = logging.getLogger(__name__)
 
 _CLOCKS = ("time", "date", "datetime", "timestamp")
 
@@ -52,9 +49,9 @@ def read_observations(
     else:
         wanted = list(dict.fromkeys([*(columns.values() or named), *errors]))
         data = _series(path, wanted, not columns, dim, column, date_format)
-    held = [str(name) for name in data.data_vars]
     try:
         if not columns:
+            held = map(str, data.data_vars)
             columns = {n: n for n in held if n not in errors and _is_observed(data, n)}
         for name in named:
             if name not in columns:
@@ -87,14 +84,10 @@ def _series(
     if date_format or not table.has_numbers(table.columns[clock]):
         labels = dates(table, clock, date_format)
     else:
-        labels = table.numbers(clock)
-        table.refuse(~np.isfinite(labels), clock, "must be a finite number")
+        labels = table.finite_numbers(clock)
     places = {name: at for name, at in table.columns.items() if name != clock}
     if every:
-        rest = table.others()
-        places |= {name: at for name, at in rest.items() if table.has_numbers(at)}
-        if skipped := [name for name in rest if name not in places]:
-            logger.warning("In %s, these columns have no numbers: %s.", path, listing(skipped))
+        places |= table.with_numbers(table.others())
     if dim in places:
         raise InputError(f"{table.source.path} has another column {dim!r}. List the variables.")
     return xr.Dataset({n: (dim, table.numbers_at(at)) for n, at in places.items()}, {dim: labels})

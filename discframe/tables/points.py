@@ -1,9 +1,7 @@
 """Tables of points in the input space."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from discframe.core.arrays import Array
@@ -27,25 +25,23 @@ def read_points(path: File, space: ParameterSpace) -> pd.DataFrame:
     table.require(space.names)
     names = list(table.source.header)
     columns: dict[int, Any] = {}
-    for name, values in space.columns(inputs_in(table, space, space.names)).items():
-        names[table.columns[name]], columns[table.columns[name]] = name, values
+    for name, values in inputs_in(table, space).items():
+        at = table.columns[name]
+        names[at], columns[at] = name, values.astype(int if space[name].integer else float)
     for at, name in enumerate(names):
         if at not in columns and (any(cells := table.text(at)) or name):
             columns[at] = [unguarded(cell) for cell in cells]
-    frame = pd.DataFrame(dict(sorted(columns.items())))
+    frame = pd.DataFrame(dict(sorted(columns.items())), copy=False)
     return frame.set_axis([names[at] for at in sorted(columns)], axis=1)
 
 
-def inputs_in(table: Table, space: ParameterSpace, names: Sequence[str]) -> Array:
-    """The checked values (rows, names) of some inputs."""
-    inputs = np.empty((len(table), len(names)))
-    for at, name in enumerate(names):
-        values = inputs[:, at] = table.numbers(name)
-        table.refuse(~np.isfinite(values), name, "must be a finite number, since it is an input")
+def inputs_in(table: Table, space: ParameterSpace) -> dict[str, Array]:
+    """The checked values of each input that a table has."""
+    inputs = {name: table.finite_numbers(name) for name in space if name in table.columns}
+    for name, values in inputs.items():
         if space[name].integer:
             table.refuse(values % 1 != 0, name, "must be a whole number, as its range says")
         if space[name].scale == "log":
             table.refuse(values <= 0, name, "must be above zero, since its scale is log")
-    if names:
-        table.refuse_totals(inputs)
+    table.refuse_totals(inputs.values())
     return inputs

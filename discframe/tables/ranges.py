@@ -25,10 +25,8 @@ def read_ranges(path: File) -> ParameterSpace:
     table = Table.read(path, ["lower", "upper"], ["name", "scale", "type"])
     table.require(["name", "lower", "upper"])
     table.refuse_misspelt(["scale", "type"])
-    ends = np.column_stack([table.numbers("lower"), table.numbers("upper")])
-    for end, values in zip(("lower", "upper"), ends.T, strict=True):
-        table.refuse(~np.isfinite(values), end, "must be a finite number")
-    table.refuse_totals(ends)
+    lower, upper = table.finite_numbers("lower"), table.finite_numbers("upper")
+    table.refuse_totals([lower, upper])
     scales = _choices(table, "scale", _SCALES, "linear", "log")
     integers = _choices(table, "type", _INTEGER, "float", "integer")
     parameters = {}
@@ -36,7 +34,7 @@ def read_ranges(path: File) -> ParameterSpace:
         if name in ("run", "point"):
             raise table.mistake(row, table.columns["name"], "is kept for ids. Rename this input")
         try:
-            parameters[name] = Parameter(ends[row, 0], ends[row, 1], scales[row], integers[row])
+            parameters[name] = Parameter(lower[row], upper[row], scales[row], integers[row])
         except InputError as error:
             raise table.mistake(row, None, f"for {name!r}, {error}") from None
     return ParameterSpace(parameters)

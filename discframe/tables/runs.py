@@ -3,13 +3,17 @@
 import logging
 from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from attrs import evolve
+from numpy.typing import NDArray
 
-from discframe.core.arrays import group_rows
+from discframe.core.arrays import Array, Mask, group_rows
 from discframe.core.errors import InputError, listing, unknown
+from discframe.core.layout import Layout
 from discframe.core.runs import Runs
 from discframe.core.space import ParameterSpace
 from discframe.tables.joining import ID, in_waves, joined
@@ -100,27 +104,42 @@ def _tables(paths: Sequence[File], space: ParameterSpace, outputs: list[str] | N
 def _as_runs(frames: list[pd.DataFrame], space: ParameterSpace) -> list[Runs]:
     """The runs in each frame, judged together for what is a replicate and what a second try."""
     whole = pd.concat(frames, ignore_index=True)
-    inputs = space.array(whole)
-    if outside := int((~space.contains(inputs)).sum()):
+    inputs, outputs = space.array(whole), whole.drop(columns=list(space))
+    if outside := int((~space.allows(inputs)).sum()):
         beyond = (n for n in space if not whole[n].between(space[n].lower, space[n].upper).all())
         logger.warning(
             "%d of %d runs lie outside the ranges of: %s. Emulators still learn from them.",
             *(outside, len(whole), listing(beyond)),
         )
-    present = whole.drop(columns=list(space)).notna().sum(axis=1)
-    fullest = present.groupby(group_rows(inputs)[1]).transform("max")
-    # The fullest runs come first, because from_data compares each with the first at its inputs.
-    ordered = whole.iloc[np.argsort(-present.to_numpy(), kind="stable")]
-    stochastic = Runs.from_data(space, ordered).stochastic
-    kept = ((present == fullest) | stochastic).to_numpy()
-    parts = np.split(kept, np.cumsum([len(frame) for frame in frames])[:-1])
-    return [
-        _forgiving(Runs.from_data(space, frame, stochastic=stochastic)).take(part)
-        for frame, part in zip(frames, parts, strict=True)
-    ]
+    layout = Layout.of(xr.Dataset(dict.fromkeys(outputs, 0.0)))
+    values = np.ascontiguousarray(outputs)
+    runs = Runs(space, layout, inputs, values, _errors(values))
+    # Sorting rows is slow, so only those whose inputs recur are compared.
+    repeated = whole.duplicated(list(space), keep=False).to_numpy()
+    repeats = runs.take(repeated)
+    # A run that lacks some outputs may have crashed, so its others show nothing.
+    stochastic = repeats.take(np.isfinite(repeats.output_array).all(axis=1)).disagree()
+    kept = np.ones(len(runs), bool)
+    if not stochastic:
+        kept[repeated] = _fullest(repeats)
+    wave = np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])
+    parts = [runs.take(kept & (wave == number)) for number in range(len(frames))]
+    return [part.as_replicates() for part in parts] if stochastic else parts
+
+
+def _fullest(runs: Runs) -> Mask:
+    """Whether each run has as many outputs as any other at its inputs."""
+    present = pd.Series(np.isfinite(runs.output_array).sum(axis=1))
+    return (present == present.groupby(group_rows(runs.input_array)[1]).transform("max")).to_numpy()
+
+
+def _errors(outputs: Array) -> NDArray[Any]:
+    """Why each run failed, which only one with no output at all has."""
+    errors = np.full(len(outputs), "", object)
+    errors[np.isnan(outputs).all(axis=1)] = "its outputs are empty"
+    return errors
 
 
 def _forgiving(runs: Runs) -> Runs:
-    """The same runs, of which only those with no output at all have failed."""
-    failed = np.isnan(runs.output_array).all(axis=1)
-    return evolve(runs, errors=np.where(failed, "its outputs are empty", "").astype(object))
+    """The same runs, in which one that lacks some outputs keeps the others."""
+    return evolve(runs, errors=_errors(runs.output_array))

@@ -1,9 +1,11 @@
 """From a file to its header and the text below it."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
+from itertools import islice
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Self
@@ -23,6 +25,8 @@ MOST_TITLE_LINES = 100
 _ENCODINGS = ["utf-8", "windows-1252"]
 _SEPARATORS = "\t;,| "  # those least likely to be part of a name come first
 _ONE_COLUMN = "\x1f"
+_LINE = re.compile(r"^.*", re.MULTILINE)
+_PLAIN_NUMBERS = re.compile(rf"(?=.*\d)(?:[-+.0-9{_SEPARATORS}]+|(?<=\d)[eE])++")
 
 
 @frozen
@@ -46,15 +50,13 @@ class Source:
     @classmethod
     def read(cls, path: File, names: Sequence[str]) -> Self:
         """Read a file, whose header is the first line that has the most of ``names``."""
-        lines = _text(path).split("\n", MOST_TITLE_LINES)
-        heads = [_split(line, names) for line in lines[:MOST_TITLE_LINES]]
-        # A title that mentions a name has it as a cell only when it is split at spaces.
-        ranks = [(len(locate(names, cells)), any(cells), by != " ") for by, cells in heads]
-        at = ranks.index(max(ranks))
-        separator, header = heads[at]
+        text = _text(path)
+        lines = [line[0] for line in islice(_LINE.finditer(text), MOST_TITLE_LINES + 1)]
+        at, separator, header = _header(lines[:MOST_TITLE_LINES], names)
         if at + 1 < len(lines) and _has_row_name(lines[at + 1], separator, len(header)):
             header = ["", *header]
-        return cls(fspath(path), at + 1, tuple(header), separator, "\n".join(lines[at + 1 :]))
+        start = sum(len(line) + 1 for line in lines[: at + 1])
+        return cls(fspath(path), at + 1, tuple(header), separator, text[start:])
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """The line and the cells of each row. This is slow, and serves to explain mistakes."""
@@ -82,6 +84,20 @@ def _text(path: File) -> str:
     if not text or text.isspace():
         raise InputError(f"{fspath(path)} is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _header(lines: Sequence[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The position, the separator and the cells of the line that is most like a header."""
+    # Splitting is slow, and a row of numbers below another is surely data.
+    plain = [bool(_PLAIN_NUMBERS.fullmatch(line)) for line in lines]
+    heads = [
+        (at, *_split(line, names))
+        for at, line in enumerate(lines)
+        if not (at and plain[at - 1] and plain[at])
+    ]
+    # A title that mentions a name has it as a cell only when it is split at spaces.
+    ranks = [(len(locate(names, cells)), any(cells), by != " ") for _, by, cells in heads]
+    return heads[ranks.index(max(ranks))]
 
 
 def _split(line: str, names: Sequence[str]) -> tuple[str, list[str]]:

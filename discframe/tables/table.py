@@ -1,7 +1,8 @@
 """The one table reader, which every kind of file goes through."""
 
+import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
@@ -17,6 +18,8 @@ from discframe.tables.cells import evident_mark, parse
 from discframe.tables.numbers import OTHER_MARK, TWO_WAYS, number, proves
 from discframe.tables.source import File, Source
 from discframe.tables.text import key, locate, tidy
+
+logger = logging.getLogger(__name__)
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
@@ -90,6 +93,14 @@ class Table:
                 _refuse_repeat(self.source, name, places[name])
         return {name: columns[0] for name, columns in places.items()}
 
+    def with_numbers(self, columns: Mapping[str, int]) -> dict[str, int]:
+        """Those of ``columns`` that have any number, with a warning that names the rest."""
+        kept = {name: at for name, at in columns.items() if self.has_numbers(at)}
+        if skipped := [name for name in columns if name not in kept]:
+            path = self.source.path
+            logger.warning("In %s, these columns have no numbers: %s.", path, listing(skipped))
+        return kept
+
     def refuse_misspelt(self, names: Sequence[str]) -> None:
         """Refuse a near miss of an optional column, which would otherwise be ignored."""
         absent = {key(name): name for name in names if name not in self.columns}
@@ -101,10 +112,11 @@ class Table:
                     f"known. Did you mean {absent[close[0]]!r}? If not, rename it."
                 )
 
-    def refuse_totals(self, values: Array) -> None:
-        """Refuse a last row that is labelled a total, and is the sum of ``values`` above it."""
+    def refuse_totals(self, columns: Collection[Array]) -> None:
+        """Refuse a last row that is labelled a total, and is the sum of each of ``columns``."""
         labelled = any(_TOTAL.fullmatch(str(cell)) for cell in self.cells.iloc[-1])
-        if labelled and np.allclose(values[-1], values[:-1].sum(axis=0), rtol=1e-2, atol=0):
+        sums = (np.isclose(each[-1], each[:-1].sum(), rtol=1e-2, atol=0) for each in columns)
+        if columns and labelled and all(sums):
             raise self.mistake(len(self) - 1, None, "this is a row of totals. Remove it")
 
     def mistake(self, row: int, column: int | None, cause: str) -> InputError:
@@ -145,8 +157,14 @@ class Table:
             return np.full(len(self), np.nan)
         return self.numbers_at(self.columns[name])
 
+    def finite_numbers(self, name: str) -> Array:
+        """A column that must have a finite number in every row."""
+        values = self.numbers(name)
+        self.refuse(~np.isfinite(values), name, "must be a finite number")
+        return values
+
     def numbers_at(self, column: int, *, may_fail: bool = False) -> Array:
-        """The same by position. If it ``may_fail``, signs of failure are read as infinite."""
+        """A column of numbers by position. If it ``may_fail``, signs of failure are infinite."""
         if column not in self._spelt:
             return self.cells[column].to_numpy(float)
         mark, cells = self._decimal_mark, self._spelt[column]

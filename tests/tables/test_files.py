@@ -81,6 +81,13 @@ def test_files_join_on_run_in_any_order(saved):
         read_waves([inputs, whole], SPACE, ["y"])
 
 
+def test_a_partial_run_is_replaced_by_a_whole_one_that_differs(saved):
+    runs = read_runs(saved("x,z,y\n1,99,\n2,3,\n1,5,10\n"), SPACE)
+    assert not runs.stochastic
+    assert_array_equal(runs.outputs["z"], [3, 5])
+    assert_array_equal(runs.outputs["y"], [np.nan, 10])
+
+
 def test_second_tries_and_replicates_are_seen_across_files(saved):
     first = saved("x,y\n1,\n2,20\n")
     (_, before), (_, after) = read_waves([first, saved("x,y\n1,10\n2,20\n")], SPACE, ["y"])

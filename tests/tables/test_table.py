@@ -24,6 +24,7 @@ SAVED = {
     "header case": " A , DÉBIT  M/S \n0.25, 1200.5\n0.5, -3\n",
     "separate accents": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
     "titles": f"Values of a and b, by Zoë\n\nsep=,\n{CLEAN}",
+    "numbers above the header": f"2024-01-31\n1,2\n3e4\n{CLEAN}",
     "numpy header": f"# {CLEAN}",
     "empty rows and columns": ",a,,débit m/s,\n,,,,\n,0.25,,1200.5,\n\n  \n\t\n,0.5,,-3,\n,,,,\n",
     "trailing separators": "a,débit m/s\n0.25,1200.5,\n0.5,-3,\n",
