@@ -1,6 +1,7 @@
 """Progress on standard error, which leaves standard output for results."""
 
 import logging
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -26,6 +27,11 @@ def result(text: str) -> None:
 def show(label: str, path: Path) -> None:
     """Name a file that was written, on standard output."""
     result(f"{label + ':':8} {typer.format_filename(path)}")
+
+
+def command(*words: object) -> str:
+    """A discframe command, ready to paste into a shell."""
+    return shlex.join(["discframe", *map(str, words)])
 
 
 class _Lines(logging.Handler):

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from discframe.cli.console import say, show
-from discframe.cli.files import prepare, write_json
-from discframe.core.errors import InputError, require_count
+from discframe.cli.files import REPORT, SUMMARY, prepare, write_json
+from discframe.cli.options import Seed
+from discframe.core.errors import InputError
 
 AMPLITUDE_SD = 0.05
 """The example's own default, repeated because importing the example would hold up the help."""
@@ -18,19 +19,16 @@ def demo(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for report.html and summary.json.")
     ] = Path("demo"),
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="Chooses the synthetic world and every random step.")
-    ] = 0,
+    seed: Seed = 0,
     amplitude_sd: Annotated[
         float,
         typer.Option(metavar="X", help="The sd of c, the size of the perturbed rates' seasons."),
     ] = AMPLITUDE_SD,
 ) -> None:
     """Run the paper's predator and prey study, and write a report."""
-    require_count("--seed", seed, 0, 2**63)
     if not isfinite(amplitude_sd) or amplitude_sd < 0:
         raise InputError(f"--amplitude-sd must be a number, zero or above, not {amplitude_sd:g}.")
-    report, summary = prepare(out, "report.html", "summary.json")
+    report, summary = prepare(out, REPORT, SUMMARY)
     say(f"Running the predator and prey study with seed {seed}.")
 
     from discframe.examples.paper import PaperStudy

@@ -2,35 +2,14 @@
 
 import json
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from discframe.core.errors import InputError
 
-STORE = "store"
-"""The folder, beside study.toml, that holds the study."""
-
-
-def store_in(folder: Path) -> Path:
-    """The store, given itself, the folder of study.toml, or study.toml."""
-    folder = folder.parent if folder.is_file() else folder
-    if (folder / STORE).is_dir():
-        return folder / STORE
-    if file := min(folder.glob("*.toml"), default=None):
-        raise InputError(f"{folder} holds no runs yet. Start them with: {command('run', file)}")
-    return folder
-
-
-def checkpoints_in(store: Path) -> int:
-    """How many long analyses have saved their state, as those of filters do in place of runs."""
-    return len(list(store.glob("checkpoints/*.nc")))
-
-
-def command(*words: object) -> str:
-    """A discframe command, ready to paste into a shell."""
-    return shlex.join(["discframe", *map(str, words)])
+REPORT = "report.html"
+SUMMARY = "summary.json"
 
 
 def is_among(path: Path, files: Sequence[Path]) -> bool:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from discframe.cli.console import result
-from discframe.cli.files import command, prepare
+from discframe.cli.console import command, result
+from discframe.cli.files import prepare
 from discframe.core.errors import InputError, listing
 
 

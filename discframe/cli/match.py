@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from discframe.cli.console import show
 from discframe.cli.options import Ranges, Seed
 from discframe.core.errors import require_count
 
@@ -97,5 +96,4 @@ def match(
     study, history = matching.tell_each(analysis, observations, waves, seed)
     # Only the proposals follow the design, so that even a small file stays a wave of its own.
     analysis = evolve(analysis, design=design.value)
-    for label, path in matching.write(results, analysis, study, history, propose, points).items():
-        show(label, path)
+    matching.write(results, analysis, study, history, propose, points)

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from discframe.analysis.history_match import HistoryMatch
-from discframe.cli.console import only_warnings, result
+from discframe.cli.console import only_warnings, result, show
 from discframe.cli.emulating import require_enough
 from discframe.cli.files import write_json
 from discframe.cli.results import Results
@@ -73,8 +72,8 @@ def write(
     history: History,
     count: int | None,
     points: pd.DataFrame | None,
-) -> dict[str, Path]:
-    """Write every result, and show the findings. Returns the files, by what to call them."""
+) -> None:
+    """Write every result, and show the findings and the files."""
     proposed = _proposals(analysis, study, count)
     tables = {"next": proposed}
     summary = match_summary(study)
@@ -93,7 +92,8 @@ def write(
         path.unlink(missing_ok=True)
     write_json(results.paths["summary"], summary)
     result("\n".join(summary["findings"]))
-    return {kind.capitalize(): path for kind, path in results.paths.items()}
+    for kind, path in results.paths.items():
+        show(kind.capitalize(), path)
 
 
 def _proposals(analysis: HistoryMatch, study: Study, count: int | None) -> pd.DataFrame:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from discframe.cli.files import prepare, store_in
+from discframe.cli.files import REPORT, SUMMARY, prepare
 from discframe.cli.options import StudyFolder
+from discframe.cli.store import folder_of, store_in
 
 
 def report(
@@ -22,8 +23,8 @@ def report(
     from discframe.running import inspect
 
     contents = inspect(store)
-    out = out or (folder.parent if folder.is_file() else folder)
-    prepare(out, "report.html", "summary.json")
+    out = out or folder_of(folder)
+    prepare(out, REPORT, SUMMARY)
 
     from discframe.cli.reporting import Report
 

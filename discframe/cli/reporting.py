@@ -6,7 +6,8 @@ from typing import Self
 from attrs import evolve, frozen
 
 from discframe.cli.console import result, show
-from discframe.cli.files import checkpoints_in, write_json
+from discframe.cli.files import REPORT, SUMMARY, write_json
+from discframe.cli.store import checkpoints_in
 from discframe.core.errors import InputError, counted
 from discframe.report import Finding, Page, study_report, study_summary
 from discframe.report.summary import Summary
@@ -62,8 +63,8 @@ class Report:
 
     def write(self, folder: Path) -> None:
         """Write both files, and show the findings."""
-        self.page.write(page := folder / "report.html")
-        write_json(summary := folder / "summary.json", self.summary)
+        self.page.write(page := folder / REPORT)
+        write_json(summary := folder / SUMMARY, self.summary)
         result("\n".join(self.summary["findings"]))
         show("Report", page)
         show("Summary", summary)

@@ -10,7 +10,7 @@ from typing import Self
 
 from attrs import frozen
 
-from discframe.cli.files import is_among, prepare
+from discframe.cli.files import REPORT, SUMMARY, is_among, prepare
 from discframe.core.errors import InputError
 from discframe.core.runs import Runs
 from discframe.tables.source import Source
@@ -50,7 +50,7 @@ class Results:
             return spare.name
 
         names = {kind: free(kind) for kind in ["next", *["checked"] * checking]}
-        names |= {"summary": "summary.json", "report": "report.html"}
+        names |= {"summary": SUMMARY, "report": REPORT}
         paths = prepare(folder, *names.values(), given=given)
         stale = [path for path in earlier if path not in paths and not precious(path)]
         return cls(dict(zip(names, paths, strict=True)), stale)
@@ -59,7 +59,7 @@ class Results:
 def _earlier(folder: Path) -> list[Path]:
     """The tables that the folder's summary says were written with it."""
     try:
-        names = json.loads((folder / "summary.json").read_bytes())["files"].values()
+        names = json.loads((folder / SUMMARY).read_bytes())["files"].values()
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return []  # without a summary of ours, nothing here is known to be ours
     paths = [folder / name for name in names if _TABLE.fullmatch(str(name))]

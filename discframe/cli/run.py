@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from discframe.cli.console import say
-from discframe.cli.files import command
+from discframe.cli.console import command, say
 from discframe.core.errors import InputError, require_count
 
 MOST_WORKERS = 1024

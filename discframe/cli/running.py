@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from discframe.analysis.assessment import DiscrepancyAssessment
-from discframe.cli.console import result, say
-from discframe.cli.files import STORE, command, prepare
+from discframe.cli.console import command, result, say
+from discframe.cli.files import REPORT, SUMMARY, prepare
+from discframe.cli.store import STORE
 from discframe.cli.studyfile.cluster import Queue, Scheduler, connected, read_cluster
 from discframe.cli.studyfile.places import at
 from discframe.cli.studyfile.reading import StudyFile
@@ -46,7 +47,7 @@ def plan(path: Path, workers: int | None) -> None:
         else:
             result(f"At most {pipeline.planned_runs(study):,} runs are planned.")
         for number, step in enumerate(pipeline.steps, 1):
-            work = _filters(step) or f"{step.planned_runs(study):,}"
+            work = _filter_size(step) or f"{step.planned_runs(study):,}"
             result(f"  {number}. {type(step).__name__}: {work}")
         if any(isinstance(step, DiscrepancyAssessment) for step in pipeline.steps):
             result(
@@ -56,8 +57,8 @@ def plan(path: Path, workers: int | None) -> None:
             say(f"Stored runs are not made again. To count them: {command('status', path.parent)}")
 
 
-def _filters(step: Analysis) -> str | None:
-    """The size of a step that runs filters."""
+def _filter_size(step: Analysis) -> str | None:
+    """The size of a step that runs filters; None for any other."""
     if isinstance(step, ParticleFilter):
         return f"{step.repeats:,} x {step.particles:,} particles"
     if not isinstance(step, SMC2 | PMMH | ParticleSmoother):
@@ -71,13 +72,13 @@ def _filters(step: Analysis) -> str | None:
 
 
 def _only_filters(pipeline: Pipeline) -> bool:
-    return all(map(_filters, pipeline.steps))
+    return all(map(_filter_size, pipeline.steps))
 
 
 def carry_out(path: Path, workers: int | None, retry_failed: bool) -> None:
     """Run or resume a study, and report on it."""
     with _opened(path, workers) as (study, pipeline, cluster), ExitStack() as stack:
-        prepare(Path(), "report.html", "summary.json")
+        prepare(Path(), REPORT, SUMMARY)
         doing = "Resuming" if Path(STORE).is_dir() else "Starting"
         planned = f", which plans up to {pipeline.planned_runs(study):,} runs in all"
         say(f"{doing} {path}{'' if _only_filters(pipeline) else planned}.")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from discframe.cli.console import result
-from discframe.cli.files import checkpoints_in, command, store_in
+from discframe.cli.console import command, result
 from discframe.cli.options import StudyFolder
+from discframe.cli.store import checkpoints_in, store_in
 
 if TYPE_CHECKING:
     from discframe.running import Contents
@@ -23,17 +23,18 @@ def status(
     store = store_in(folder)
 
     from discframe.running import inspect
-    from discframe.tables.writing import csv_lines
 
     contents = inspect(store)
     if failed:
+        from discframe.tables.writing import csv_lines
+
         result("".join(csv_lines(contents.failures)).removesuffix("\n"))
         return
     for label, text in _lines(contents, command("status", folder, "--failed")):
         result(f"{label + ':':16}{text}")
 
 
-def _lines(contents: "Contents", listing: str) -> Iterator[tuple[str, str]]:
+def _lines(contents: "Contents", list_failures: str) -> Iterator[tuple[str, str]]:
     if contents.active:
         yield "State", "running now"
     else:
@@ -49,7 +50,7 @@ def _lines(contents: "Contents", listing: str) -> Iterator[tuple[str, str]]:
         yield "First failure", " ".join(failures["failure"].iloc[0].splitlines())
         yield (
             "All failures",
-            f"{listing} lists them, and run --retry-failed retries those still needed",
+            f"{list_failures} lists them, and run --retry-failed retries those still needed",
         )
     if stale := sum(contents.stale.values()):
         yield "Stale runs", f"{stale:,}, from before the simulator changed; kept, but not used"

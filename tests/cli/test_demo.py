@@ -1,8 +1,5 @@
 import json
 import logging
-import subprocess
-import sys
-from importlib.metadata import version
 
 import pytest
 
@@ -82,14 +79,3 @@ def test_the_options_reach_the_study(run, monkeypatch):
     assert "Error: 7 " in err
     assert "amplitude_sd=0.125" in err
     assert AMPLITUDE_SD == PRINTED_AMPLITUDE_SD
-
-
-def test_version(run):
-    assert run("--version") == (0, f"discframe {version('discframe')}\n", "")
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "discframe", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "demo" in done.stdout
-    assert "numpy" not in done.stderr

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from attrs import evolve, field, frozen
 
@@ -55,7 +55,7 @@ class StudyFile:
     cluster: Table | None = None
 
     @classmethod
-    def read(cls, path: Path) -> "StudyFile":
+    def read(cls, path: Path) -> Self:
         """Read a file, and refuse any top-level key or type that is wrong."""
         try:
             return call(cls, tomllib.loads(path.read_text("utf-8-sig")))
