@@ -95,7 +95,7 @@ plot.evidence(studies, reference="unforced")
 study = ParticleSmoother(filters=100, most_particles=256, proposal="bridge").run(
     studies["forced"]
 )
-plot.paths(study, truth, names=["d18o", "ice", "age"], detrend=["age"])
+plot.paths(study, ["d18o", "ice", "age"], truth=truth, detrend=["age"])
 print(
     study.posterior.summary.loc[["precession", "obliquity", "error", "scale"]].round(2)
 )

@@ -7,6 +7,7 @@ own, such as data files. Here a house warms and cools with its boiler and the we
 its thermometer for a day, and forecast the next.
 """
 
+import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -126,7 +127,7 @@ study = Pipeline(
     ]
 ).run(Study(house, first, seed=1))
 print(study.forecast.check(second))
-plot.forecast(study, second)
+plot.forecast(study, later=second)
 
 # %%
 # The later readings agree with the forecast. They lie low together, since an error in the weather
@@ -139,12 +140,16 @@ plot.discrepancy_sources(study)
 # Stale runs
 # ----------
 # A study with a folder files its runs under the simulator's identity. Once the timetable changes,
-# the old runs are set aside with a warning. Without ``identity`` they would be used again.
+# the old runs are set aside with a warning, which we quieten here. Without ``identity`` they would
+# be used again.
 
+log = logging.getLogger("discframe")
+log.setLevel(logging.ERROR)
 folder, design = Path(scratch.name, "study"), sobol(house.space, 8)
 before = Study(house, folder=folder).simulate(design)
 timetable.write_text("6 7 8")
 after = Study(house, folder=folder).simulate(design)
+log.setLevel(logging.NOTSET)
 for each in before, after:
     print(f"Mean temperature: {each.runs.outputs['temperature'].mean():.1f}")
 print("Stale runs:", sum(inspect(folder).stale.values()))

@@ -108,4 +108,4 @@ print(table.to_pandas().round())
 
 print(study.forecast)
 print(study.forecast.check(later))
-plot.forecast(study, later)
+plot.forecast(study, later=later)

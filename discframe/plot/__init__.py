@@ -14,6 +14,7 @@ from discframe.plot.discrepancy.attribution import attribution
 from discframe.plot.discrepancy.correlation import correlation
 from discframe.plot.discrepancy.sizes import discrepancy_by_input, discrepancy_sources
 from discframe.plot.drawing.sheet import detached
+from discframe.plot.emulation.main_effects import main_effects
 from discframe.plot.emulation.sensitivity import sensitivity
 from discframe.plot.emulation.slices import slices
 from discframe.plot.emulation.validation import validation
@@ -51,6 +52,7 @@ __all__ = [
     "implausibility",
     "inputs",
     "log_likelihood",
+    "main_effects",
     "observations",
     "outputs",
     "paths",

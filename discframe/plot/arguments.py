@@ -1,6 +1,6 @@
 """Checks of what the plots are given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from discframe.analysis.abc.particles import Generations
@@ -8,8 +8,9 @@ from discframe.analysis.choice import Choices
 from discframe.analysis.informed import InformedSubspace
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import Consistency
-from discframe.core.errors import InputError, require_count
+from discframe.core.errors import InputError, require_count, unknown
 from discframe.core.forecast import PooledForecast
+from discframe.core.region import Region
 from discframe.core.wave import Wave
 from discframe.statespace.filtering import Filtering
 from discframe.statespace.model import StateSpaceModel
@@ -18,6 +19,7 @@ from discframe.statespace.smc2 import NO_FORECAST
 from discframe.study.record import Study
 
 Kind = TypeVar("Kind")
+Names = str | Sequence[str]
 
 _RESULTS: dict[type, tuple[str, str]] = {
     Choices: ("choices", "a ControlChoice"),
@@ -56,11 +58,13 @@ def lacks(study: Study, what: str, analysis: str) -> InputError:
     return InputError(f"This study has no {what}: run {analysis}.")
 
 
-def forecast_of(study: Study) -> PooledForecast:
-    """The forecast of a study that must have one."""
-    if (forecast := require_study(study).forecast) is None:
+def forecast_in(source: Study | PooledForecast) -> PooledForecast:
+    """A forecast that is given itself, or else as a study that must have one."""
+    if isinstance(source, PooledForecast):
+        return source
+    if (forecast := require_study(source).forecast) is None:
         advice = "a Forecast, which needs a region that is not empty"
-        if is_state_space(study):
+        if is_state_space(source):
             advice = "a ParticleSmoother, on a model whose times go on past the last observation"
         raise InputError(f"This study has no forecast: run {advice}.")
     return forecast
@@ -94,6 +98,24 @@ def wave_of(study: Study, number: int | None) -> Wave:
     if number is not None:
         require_count("wave", number, 1, len(waves))
     return waves[(number or len(waves)) - 1]
+
+
+def region_in(source: Study | Region) -> Region:
+    """A region that has waves, given itself or as its study."""
+    if not isinstance(source, Region):
+        waves_of(source)
+        return source.region
+    if not source.waves:
+        raise InputError("This region has no waves: run a HistoryMatch.")
+    return source
+
+
+def named(names: Names, known: Sequence[str], argument: str, what: str) -> list[str]:
+    """The names that were given as ``argument``, without repeats, each of them ``known``."""
+    chosen = list(dict.fromkeys([names] if isinstance(names, str) else names))
+    if wrong := [name for name in chosen if name not in known]:
+        raise InputError(f"In {argument}, {unknown(what, wrong[0], known)}")
+    return chosen
 
 
 def labelled(given: object, kind: type[Kind], label: str) -> dict[str, Kind]:

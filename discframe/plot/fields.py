@@ -23,7 +23,7 @@ _STACKS = ("point", "run")
 
 
 def field(
-    fields: xr.DataArray | Mapping[str, xr.DataArray] | xr.Dataset,
+    source: xr.DataArray | Mapping[str, xr.DataArray] | xr.Dataset,
     *,
     label: str | None = None,
     log: bool = False,
@@ -36,7 +36,7 @@ def field(
     A dimension named x, lon or longitude runs across, and otherwise the last one does.
 
     Args:
-        fields: One field, or several by title. One with a third dimension, which is ``point``,
+        source: One field, or several by title. One with a third dimension, which is ``point``,
             ``run`` or else the first, gives a map for each entry along it.
         label: What the colours show; by default, the first field's name and units.
         log: Whether the colour scale is logarithmic.
@@ -44,7 +44,7 @@ def field(
         contours: How many contour lines to draw, at the same levels in every map.
         columns: The most maps in a row.
     """
-    given = {"": fields} if isinstance(fields, xr.DataArray) else fields
+    given = {"": source} if isinstance(source, xr.DataArray) else source
     if not isinstance(given, Mapping) or not given or columns < 1:
         raise InputError("Expected a DataArray or a dict of them by title, in 1 or more columns.")
     sheet = Sheet()

@@ -12,9 +12,8 @@ from discframe.core.consistency import LEVEL, Consistency
 from discframe.core.errors import counted, listing
 from discframe.core.posterior import Posterior
 from discframe.discrepancy.attribution import INTERACTION, Attribution
-from discframe.report.page import Finding, Table
-from discframe.report.study_tables import first_rows, span
-from discframe.report.words import figure, percent, series
+from discframe.report.page import Finding, Table, first_rows
+from discframe.report.words import figure, percent, series, span
 
 
 def attribution_finding(found: Attribution) -> Finding:
@@ -38,7 +37,8 @@ def check_finding(found: Consistency, *, news: bool = False) -> Finding:
     """Whether the observations, or the latest of them, agree with the stated uncertainty."""
     what = "The latest observations" if news else "The observations"
     against = "the forecast made before them" if news else "the stated uncertainty"
-    detail = f"For all {len(found.layout):,} together, p = {found.p_value:.2g}."
+    tested = f"all {count:,} together" if (count := len(found.layout)) > 1 else "the one value"
+    detail = f"For {tested}, p = {found.p_value:.2g}."
     if found.consistent:
         return Finding(f"{what} agree with {against}.", detail)
     if found.flagged:

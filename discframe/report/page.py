@@ -7,12 +7,14 @@ from os import PathLike
 
 from attrs import field, frozen
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from discframe.core.errors import InputError
 from discframe.tables.writing import write_text
 
 DPI = 220
+MOST_ROWS = 50
 _ENCODING = {"quality": 92, "method": 2}  # a third of the size of PNG, and quicker to write
 _PIXELS_AN_INCH = 110  # on a screen, where this makes a figure's text nearly as large as the page's
 
@@ -54,6 +56,13 @@ class Table:
             raise InputError(f"Expected {len(self.header)} cells in a row, found {wrong[0]}.")
 
 
+def first_rows(caption: str, header: list[str], rows: list[list[str]], total: int = 0) -> Table:
+    """A table, cut short if it is long. ``total`` counts any rows that were not made."""
+    if (total := total or len(rows)) > MOST_ROWS:
+        caption += f" These are the first {MOST_ROWS} of {total:,}."
+    return Table(caption, header, rows[:MOST_ROWS])
+
+
 @frozen
 class Picture:
     """A figure as an image, which :meth:`of` makes.
@@ -73,8 +82,15 @@ class Picture:
     @classmethod
     def of(cls, figure: Figure, title: str, caption: str = "", *, dpi: int = DPI) -> "Picture":
         """Draw a figure, by default sharp enough to print. The figure is not kept alive."""
-        buffer = BytesIO()
-        figure.savefig(buffer, format="webp", dpi=dpi, facecolor="white", pil_kwargs=_ENCODING)
+        buffer, canvas, own_dpi = BytesIO(), figure.canvas, figure.dpi
+        try:
+            # savefig would draw it twice, the first time only for its layout.
+            figure.set_dpi(dpi)
+            drawing = FigureCanvasAgg(figure)
+            drawing.print_webp(buffer, pil_kwargs=_ENCODING)  # type: ignore[no-untyped-call]
+        finally:
+            figure.set_dpi(own_dpi)
+            figure.set_canvas(canvas)
         width, height = figure.get_size_inches()
         return cls(title, caption, buffer.getvalue(), (width, height))
 

@@ -54,7 +54,7 @@ def discrepancy(paper: PaperStudy) -> list[Picture]:
     experiment = experiment_of(study)
     return [
         Picture.of(
-            plot.discrepancy_sources(study, {f"cautious {ALLOWANCE}": CAUTIOUS}, outputs=SPECIES),
+            plot.discrepancy_sources(study, SPECIES, compare={f"cautious {ALLOWANCE}": CAUTIOUS}),
             "Figure 3a. Where the discrepancy comes from.",
             "Coloured lines show how far the counts spread at the test point when parts of the "
             "model are perturbed, alone and together. The total "
@@ -69,7 +69,7 @@ def discrepancy(paper: PaperStudy) -> list[Picture]:
             "the past correct a forecast.",
         ),
         Picture.of(
-            plot.discrepancy_by_input(study, outputs=SPECIES),
+            plot.discrepancy_by_input(study, SPECIES),
             "Figure 4. The internal discrepancy at each input.",
             f"There is a line for each of {len(experiment.input_array)} inputs, from "
             f"{len(experiment.perturbed):,} perturbed runs in all. The bias is the unperturbed "

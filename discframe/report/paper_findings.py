@@ -9,7 +9,7 @@ from discframe.examples.predator_prey import SPECIES, TRUE_INPUT
 from discframe.plot.discrepancy.assessed import measured_sd, simulated, total_sd
 from discframe.report.page import Finding
 from discframe.report.paper_tables import NAMES, WORDS, Outcome
-from discframe.report.words import series
+from discframe.report.words import percent, series
 
 ALLOWANCE = f"{CAUTIOUS.relative_sd:.0%}"
 
@@ -81,14 +81,14 @@ def _region(paper: PaperStudy) -> Finding:
     was_kept, kept = (bool(region.contains(TRUE_INPUT)[0]) for region in (first, final))
     detail = (
         f"The first match, which allowed a discrepancy of {ALLOWANCE}, left "
-        f"{100 * first.volume:.3g}% of the space and {len(paper.waves['wave 2'])} of "
+        f"{percent(first.volume)} of the space and {len(paper.waves['wave 2'])} of "
         f"{len(paper.cautious.runs)} runs. It {'kept' if was_kept else 'ruled out'} the true input."
     )
     if not final.volume:
         headline = "With the assessed discrepancy, no input was found that matches the counts."
         return Finding(headline, detail, caution=True)
     return Finding(
-        f"{100 * final.volume:.3g}% of the input space matches the counts, "
+        f"{percent(final.volume)} of the input space matches the counts, "
         + ("and it includes the true input." if kept else "but the true input was ruled out."),
         detail,
         caution=not kept,

@@ -10,6 +10,7 @@ from discframe.examples.paper import PaperStudy
 from discframe.examples.predator_prey import peak_names
 from discframe.plot.drawing.style import PROBABILITY
 from discframe.report.page import Table
+from discframe.report.words import percent
 
 NAMES = peak_names(2)
 WORDS = np.array([name.replace("_peak2_", " peak ") for name in NAMES])
@@ -78,7 +79,7 @@ def region_table(paper: PaperStudy) -> Table:
     rows = [
         [
             label,
-            f"{100 * regions[stage]['volume']:.3g}% ± {100 * regions[stage]['volume_se']:.2g}%",
+            f"{percent(regions[stage]['volume'])} ± {percent(regions[stage]['volume_se'], 2)}",
             "kept" if regions[stage]["contains_true_input"] else "ruled out",
         ]
         for stage, label in (("cautious", "Cautious"), ("final", "Assessed"))

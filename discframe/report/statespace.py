@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from discframe.core.errors import counted
 from discframe.plot.statespace.timeline import observed_steps
-from discframe.report.page import Finding, Table
+from discframe.report.page import Finding, Table, first_rows
 from discframe.report.statespace_summary import collapse_of, labels_of
-from discframe.report.study_tables import first_rows
 from discframe.report.words import figure, percent
 from discframe.statespace.evidence import Evidence
 from discframe.statespace.filtering import Filtering
+from discframe.statespace.paths import Paths
 from discframe.study.record import Study
 
 _SURPRISES = 5
@@ -18,30 +19,42 @@ _SURPRISES = 5
 
 def findings(study: Study) -> Iterator[Finding]:
     """Those about the evidence, the paths and the filter."""
-    if "evidence" in study.results:
-        meaning = "It means something only beside another model's, for the same observations."
-        yield from _restated(study, "The log evidence is", meaning)
-    if "paths" in study.results:
-        meaning = "Each is a history of the state, given all the observations."
-        yield from _restated(study, "paths were drawn", meaning)
-    if (found := study.results.get("filtering")) is None:
-        return
-    if (collapse := collapse_of(found)) is None:
-        yield from _restated(
-            study, "The log likelihood is", "That is at the filter's given inputs."
-        )
-    else:
+    if evidence := study.results.get("evidence"):
+        yield _evidence(evidence)
+    if paths := study.results.get("paths"):
+        yield _paths(paths)
+    if filtering := study.results.get("filtering"):
+        yield _filtering(filtering)
+
+
+def _evidence(found: Evidence) -> Finding:
+    error = (
+        f" ± {found.error:.2f}" if np.isfinite(found.error) else ", with no measure of its error"
+    )
+    detail = "It means something only beside another model's, for the same observations."
+    return _warned(f"The log evidence is {found.log_evidence:.2f}{error}.", detail, found.warning)
+
+
+def _paths(found: Paths) -> Finding:
+    detail = (
+        "Each is a history of the state, given all the observations. Together they are worth "
+        f"{counted(found.filters, 'independent filter')}."
+    )
+    return _warned(f"{found.draws.sizes['path']:,} paths were drawn.", detail, found.warning)
+
+
+def _filtering(found: Filtering) -> Finding:
+    if (collapse := collapse_of(found)) is not None:
         headline = f"Every particle lost its weight at {found.times.dims[0]} {collapse}."
-        yield Finding(headline, "Check that observation, and the filter's inputs.", caution=True)
+        return Finding(headline, "Check that observation, and the filter's inputs.", caution=True)
+    detail, each = "That is at the filter's given inputs.", found.log_likelihoods
+    if len(each) > 1 and np.isfinite(each).all():
+        detail += f" One filter's has an sd of {each.std(ddof=1):.2g}."
+    return _warned(f"The log likelihood is {found.log_likelihood:.6g}.", detail, found.warning)
 
 
-def _restated(study: Study, words: str, meaning: str) -> list[Finding]:
-    """The latest step's own finding that has these words. Advice, after a colon, marks a doubt."""
-    said = [each.removesuffix(".").partition(". ") for each in study.findings if words in each]
-    return [
-        Finding(f"{headline}.", f"{meaning} {rest}." if rest else meaning, caution=": " in rest)
-        for headline, _, rest in said[-1:]
-    ]
+def _warned(headline: str, detail: str, warning: str) -> Finding:
+    return Finding(headline, f"{detail} {warning}".strip(), caution=bool(warning))
 
 
 def evidence_table(found: Evidence) -> Table:

@@ -48,6 +48,14 @@ _CAPTIONS: dict[Callable[[Study], Figure], tuple[str, str]] = {
         "How ABC went.",
         "A closer tolerance is a better approximation, and accepts fewer of the runs.",
     ),
+    plot.log_likelihood: (
+        "The estimates of the log likelihood.",
+        "Later waves should gather near the top, around one peak or a few.",
+    ),
+    plot.reduction: (
+        "The informed directions.",
+        "Above the dashed line, the observations say more about a direction than the prior does.",
+    ),
     plot.attribution: (
         "Each source's part.",
         "The interaction is what the sources do together, beyond the sum of what each does alone.",
@@ -139,6 +147,10 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
     if generations := study.results.get("generations"):
         table = conclusions.generations_table(generations)
         yield Section("ABC's generations", [*pictures(plot.generations), table])
+    if "log_likelihood" in study.results:
+        yield Section("GP-ABC's waves", pictures(plot.log_likelihood))
+    if "reduction" in study.results:
+        yield Section("What the observations inform", pictures(plot.reduction))
     if summary:
         if conflict := summary["conflict"]:
             yield Section("Why nothing matches", tables.conflict(study, conflict))
@@ -150,7 +162,8 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
             checks = [*pictures(plot.validation), tables.emulators(diagnostics)]
             yield Section("The last wave's emulators", [*checks, *pictures(plot.slices)])
     if study.experiments:
-        yield Section("Discrepancy", pictures(plot.discrepancy_sources, plot.correlation))
+        between = pictures(plot.correlation) if len(study.runs.layout) > 1 else []
+        yield Section("Discrepancy", [*pictures(plot.discrepancy_sources), *between])
     if shares := attribution_in(study):
         table = conclusions.attribution_table(shares)
         yield Section("Attribution", [*pictures(plot.attribution), table])

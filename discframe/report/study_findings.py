@@ -18,9 +18,8 @@ from discframe.plot.discrepancy.assessed import (
 from discframe.plot.drawing.style import interval
 from discframe.report import conclusions, statespace
 from discframe.report.page import Finding
-from discframe.report.study_tables import span
 from discframe.report.summary import Summary
-from discframe.report.words import figure, percent
+from discframe.report.words import percent, plus_or_minus, span
 from discframe.study.record import Study
 
 _LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low
@@ -73,7 +72,7 @@ def _forecast(forecast: PooledForecast, pooled: str, options: xr.Dataset) -> Fin
     for name, tried in options.items():
         if np.ptp(values := forecast.inputs[name].values) > _HELD * np.ptp(tried.values):
             detail += f" It is for no one option: {name} is {span(values.min(), values.max())}."
-    value = f"{figure(last.means[0, 0])} ± {np.sqrt(last.variances[0, 0]):.2g}"
+    value = plus_or_minus(last.means[0, 0], np.sqrt(last.variances[0, 0]))
     return Finding(f"The forecast of {last.layout.labels[0]} is {value}.", detail)
 
 

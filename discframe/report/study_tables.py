@@ -6,24 +6,10 @@ from discframe.core.errors import counted
 from discframe.core.forecast import PooledForecast
 from discframe.core.observations import Observations
 from discframe.plot.drawing.style import interval
-from discframe.report.page import Table
+from discframe.report.page import MOST_ROWS, Table, first_rows
 from discframe.report.summary import Summary
-from discframe.report.words import figure, percent
+from discframe.report.words import figure, percent, span
 from discframe.study.record import Study
-
-MOST_ROWS = 50
-
-
-def first_rows(caption: str, header: list[str], rows: list[list[str]], total: int = 0) -> Table:
-    """A table, cut short if it is long. ``total`` counts any rows that were not made."""
-    if (total := total or len(rows)) > MOST_ROWS:
-        caption += f" These are the first {MOST_ROWS} of {total:,}."
-    return Table(caption, header, rows[:MOST_ROWS])
-
-
-def span(lower: float, upper: float) -> str:
-    """An interval for a table."""
-    return f"{lower:.4g} to {upper:.4g}"
 
 
 def forecast(pooled: PooledForecast) -> Table:

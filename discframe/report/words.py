@@ -1,7 +1,7 @@
 """Numbers and lists in prose."""
 
 from collections.abc import Iterable
-from math import isfinite
+from math import floor, isfinite, log10
 
 _NONE = "\N{EN DASH}"
 
@@ -15,6 +15,19 @@ def series(words: Iterable[str]) -> str:
 def percent(share: float | None, digits: int = 3) -> str:
     """A share, however small, as a percentage."""
     return _NONE if share is None else f"{float(f'{100 * share:.{digits}g}'):g}%"
+
+
+def span(lower: float, upper: float) -> str:
+    """An interval."""
+    return f"{lower:.4g} to {upper:.4g}"
+
+
+def plus_or_minus(mean: float, sd: float) -> str:
+    """A mean and its sd, both to the place of the sd's second figure."""
+    if not isfinite(mean + sd) or not 1e-6 <= sd < 1e9 or sd < 1e-9 * abs(mean):
+        return f"{figure(mean)} ± {sd:.2g}"
+    places = 1 - floor(log10(sd))
+    return " ± ".join(f"{round(each, places):z,.{max(places, 0)}f}" for each in (mean, sd))
 
 
 def figure(value: float | None) -> str:

@@ -23,12 +23,14 @@ class Evidence:
         cumulative: The log evidence of the observations so far, (repeats, times).
         renewals: For each repeat, its resamplings.
         points: The points of the input space in each repeat.
+        warning: Any reason to doubt the evidence, with advice.
     """
 
     times: xr.DataArray
     cumulative: Array
     renewals: tuple[tuple[Renewal, ...], ...]
     points: int
+    warning: str = ""
 
     @property
     def log_evidences(self) -> Array:

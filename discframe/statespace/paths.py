@@ -20,11 +20,13 @@ class Paths:
         draws: Each part of the state, and each output's expectation, along ``path`` and time.
         inputs: The inputs of each path.
         filters: How many independent filters they are worth. Paths of one share their past.
+        warning: Any reason to doubt the paths, with advice.
     """
 
     draws: xr.Dataset
     inputs: xr.Dataset
     filters: int
+    warning: str = ""
 
     @property
     def mean(self) -> xr.Dataset:

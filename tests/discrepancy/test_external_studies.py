@@ -180,7 +180,7 @@ def test_a_discrepancy_that_learns_is_bound_before_it_is_asked(assessed):
     first = HistoryMatch(EXTERNAL, runs=20).run(Study(simulator(), observed([2, 5])))
     again = HistoryMatch(both, runs=20).run(first)
     assert again.region.contains(POINTS).sum() > first.region.contains(POINTS).sum()
-    assert plot.discrepancy_sources(assessed, both).axes[0].has_data()
+    assert plot.discrepancy_sources(assessed, compare=both).axes[0].has_data()
 
 
 @frozen

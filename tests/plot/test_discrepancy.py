@@ -11,7 +11,7 @@ def heights(collection):
 
 
 def test_each_source_and_the_total_are_drawn(decay):
-    figure = plot.discrepancy_sources(decay, {"15%": ExternalDiscrepancy(relative_sd=0.15)})
+    figure = plot.discrepancy_sources(decay, compare={"15%": ExternalDiscrepancy(relative_sd=0.15)})
     labels = [text.get_text() for text in figure.legends[0].get_texts()]
     drawn = dict(zip(labels, map(heights, figure.axes[0].collections), strict=True))
     measured = sources(decay)

@@ -36,7 +36,7 @@ def test_a_run_that_matches_against_all_expectation_is_marked(empty):
 
 
 def test_slices_pass_through_a_match_and_shade_open_targets(emulated):
-    figure = plot.slices(emulated, ["cost $a^$", "_n", "c"], "_wavy")
+    figure = plot.slices(emulated, ["cost $a^$", "_n", "c"], outputs="_wavy")
     point = [axes.lines[1].get_xdata()[0] for axes in figure.axes]
     assert emulated.region.contains(np.array([*point, 2])).all()
     c, mean = figure.axes[2].lines[0].get_data()
@@ -48,7 +48,7 @@ def test_slices_pass_through_a_match_and_shade_open_targets(emulated):
 
 def test_two_inputs_give_maps_of_the_mean_and_sd(emulated, printable):
     fitted = emulated.region.waves[-1].predictor
-    figure = plot.slices(fitted, ["c", "_n"], "_wavy", at={"cost $a^$": 1})
+    figure = plot.slices(fitted, ["c", "_n"], outputs="_wavy", at={"cost $a^$": 1})
     printable(figure)
     c, n = np.meshgrid(np.linspace(0, 1, 49), [1, 2, 3, 4])
     exact = fitted.predict({"c": c.ravel(), "_n": n.ravel(), "cost $a^$": 1, "held": 2}, "_wavy")

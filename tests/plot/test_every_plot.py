@@ -1,4 +1,5 @@
 import gc
+import inspect
 import subprocess
 import sys
 import weakref
@@ -11,7 +12,7 @@ from matplotlib import pyplot
 from discframe import ABC, InputError, Study, plot
 from discframe.examples import toy
 
-PLOTS = sorted(set(plot.__all__) - {"detached", "evidence", "field", "sensitivity"})
+PLOTS = sorted(set(plot.__all__) - {"detached", "evidence", "field", "main_effects", "sensitivity"})
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
 LATER = ["choices", "generations", "posterior", "scaling"]  # see test_conclusions
 OTHERS = ["conflict", "log_likelihood", "reduction"]  # see test_every_result
@@ -42,6 +43,14 @@ def test_a_bare_study_is_refused_and_leaves_no_figure(decay, name):
     with pytest.raises(InputError, match="list"):
         getattr(plot, name)([1, 2])
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("name", sorted(set(plot.__all__) - {"detached", "evidence"}))
+def test_each_takes_its_source_then_what_to_show_then_keywords(name):
+    parameters = inspect.signature(getattr(plot, name)).parameters.values()
+    first, *rest = (each.name for each in parameters if each.kind != each.KEYWORD_ONLY)
+    assert first in ("source", "study")
+    assert rest in ([], ["names"], ["outputs"], ["pairs"])
 
 
 def test_pyplot_holds_the_figure_and_keeps_its_settings(decay):

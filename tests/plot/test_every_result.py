@@ -7,6 +7,7 @@ import xarray as xr
 import discframe as df
 from discframe import plot
 from discframe.examples import toy
+from discframe_adapters import FunctionSimulator
 
 
 def reduced(study):
@@ -42,13 +43,12 @@ RESULTS = {
     df.Sensitivity: ("decided", lambda s: df.sensitivity(s.simulator), plot.sensitivity),
     df.Validation: ("empty", lambda s: s.results["validation"], plot.validation),
 }
-OF_THE_STUDY = (df.PooledForecast, df.Region)
 
 
 @pytest.mark.parametrize("kind", RESULTS, ids=lambda kind: kind.__name__)
 def test_a_result_prints_converts_and_plots(request, printable, tmp_path, kind):
     fixture, get, draw = RESULTS[kind]
-    found = get(study := request.getfixturevalue(fixture))
+    found = get(request.getfixturevalue(fixture))
     assert type(found) is kind
     text = repr(found)
     assert text.startswith(f"<{kind.__name__}")
@@ -60,7 +60,7 @@ def test_a_result_prints_converts_and_plots(request, printable, tmp_path, kind):
     assert data.data_vars
     data.to_netcdf(tmp_path / "result.nc")
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "result.nc"), data)
-    printable(draw(study if kind in OF_THE_STUDY else found))
+    printable(draw(found))
 
 
 def test_no_result_is_left_out():
@@ -92,6 +92,30 @@ def test_the_estimates_of_the_log_likelihood_are_all_drawn(printable):
     values = study.results["log_likelihood"]["log_likelihood"].dropna("point").values
     drawn = np.concatenate([line.get_ydata() for line in figure.axes[0].lines])
     np.testing.assert_allclose(np.sort(drawn), np.sort(values - values.max()))
+
+
+def test_main_effects_are_drawn_on_each_inputs_own_scale(printable):
+    def model(a, b, n, held):
+        return {"$y": np.log10(a) + 2 * b, "z": n * held + 0 * a}
+
+    space = {"a": df.Parameter(0.01, 100, "log"), "b": (1, 9), "held": (2, 2)}
+    space = df.ParameterSpace(space | {"n": df.Parameter(1, 4, integer=True)})
+    effects = df.main_effects(FunctionSimulator(model, space, vectorised=True, fast=True))
+    printable(figure := plot.main_effects(effects))
+    assert [axes.get_xscale() for axes in figure.axes] == ["log", "linear", "linear"] * 2
+    a, y = figure.axes[0].lines[0].get_data()
+    np.testing.assert_allclose(y, np.log10(a) + 10, atol=0.01)
+    (axes,) = plot.main_effects(effects, "n", outputs="z").axes
+    n, z = axes.lines[0].get_data()
+    np.testing.assert_allclose(z, 2 * n)
+    for wrong in (effects.sel(input="a"), effects["z"], xr.Dataset()):
+        with pytest.raises(df.InputError, match="that main_effects returns"):
+            plot.main_effects(wrong)
+
+
+def test_a_check_shows_the_outputs_that_are_chosen(decay):
+    (axes,) = plot.consistency(decay, {"mass": {"time": [1, 3]}}).axes
+    assert list(axes.lines[0].get_xdata()) == [1, 3]
 
 
 def test_a_region_that_is_not_empty_has_no_conflict(decay):

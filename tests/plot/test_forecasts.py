@@ -21,7 +21,7 @@ def assert_ellipses(collection, moments):
 
 def test_the_band_is_the_95_percent_interval(decay):
     later = Observations(xr.DataArray([22.0], {"time": [5]}, name="mass"), 1)
-    (axes,) = plot.forecast(decay, later).axes
+    (axes,) = plot.forecast(decay, later=later).axes
     assert_allclose(axes.lines[0].get_ydata(), decay.forecast.mean["mass"])
     ends = np.concatenate([end["mass"] for end in decay.forecast.interval()])
     assert_allclose(np.unique(axes.collections[0].get_paths()[0].vertices[:, 1]), np.sort(ends))
@@ -68,7 +68,7 @@ def test_forecast_pairs_draws_every_input_and_the_pool(decay):
     for collection, moments in zip(bottom.collections[:4], stages, strict=True):
         assert_ellipses(collection, moments)
     assert_allclose(top.containers[0].lines[0].get_xydata(), [[30, 16]])
-    assert (top.get_title(), top.get_xlabel()) == ("a", "mass[time=4] (kg)")
+    assert (top.get_title(), top.get_xlabel()) == ("a", "mass (kg) [time=4]")
 
 
 def test_a_lone_output_gets_intervals(single):

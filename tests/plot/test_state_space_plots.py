@@ -22,6 +22,7 @@ from discframe import (
     bayes_factors,
     plot,
 )
+from discframe.report.statespace import findings
 
 AT = {"drift": 1.0}
 AXES = {
@@ -78,7 +79,7 @@ def curve(axes):
 def test_each_is_fit_to_print_and_goes_forwards(studies, printable, dim):
     study = studies[dim]
     truth = study.simulator.sample(AT, 1)
-    for figure in (plot.filtering(study), plot.paths(study, truth), plot.forecast(study)):
+    for figure in (plot.filtering(study), plot.paths(study, truth=truth), plot.forecast(study)):
         printable(figure)
         assert {bool(axes.xaxis_inverted()) for axes in figure.axes} == {dim == "age"}
 
@@ -87,6 +88,16 @@ def test_the_terms_are_at_the_observed_times_and_sum_to_the_log_likelihood(studi
     ages, terms = plot.filtering(studies["age"]).axes[-1].lines[0].get_data()
     assert list(ages) == [7.5, 10, 12.5, 17.5, 20, 22.5, 25, 27.5]
     assert terms.sum() == pytest.approx(studies["age"].results["filtering"].log_likelihood)
+
+
+def test_the_reports_findings_come_from_the_results_and_not_from_the_log(studies, rivals):
+    for study, names in ((rivals["any"], ["evidence"]), (studies["age"], ["paths", "filtering"])):
+        warnings = ["Beware", ""][: len(names)]
+        pairs = zip(names, warnings, strict=True)
+        results = {name: evolve(study.results[name], warning=text) for name, text in pairs}
+        found = list(findings(study.replace(results=results, findings=())))
+        assert [each.caution for each in found] == list(map(bool, warnings))
+        assert found[0].detail.endswith(". Beware")
 
 
 def test_a_collapse_is_marked(printable):
@@ -106,7 +117,7 @@ def test_one_line_is_taken_from_the_mean_the_truth_and_the_observations(studies)
     study = studies["age"]
     truth, mean = study.simulator.sample(AT, 1).sortby("age"), study.results["paths"].mean
     line = np.polyval(np.polyfit(mean["age"], mean["y"], 1), truth["age"].values)
-    (axes,) = plot.paths(study, truth, names="y", detrend="y").axes
+    (axes,) = plot.paths(study, truth=truth, names="y", detrend="y").axes
     assert curve(axes)[1] == pytest.approx(mean["y"].values[::-1] - line)
     assert axes.lines[0].get_ydata() == pytest.approx(truth["y"].values - line)
     left = np.delete(truth["y"].values - line, [0, 1, 2, 6])
@@ -138,9 +149,11 @@ def test_what_makes_no_sense_is_refused(studies, rivals):
     refusals = {
         "In detrend, there is no name 'z'": lambda: plot.paths(study, detrend=["z"]),
         "In names, there is no name 'y'": lambda: plot.filtering(study, names=["y"]),
-        "one path along time": lambda: plot.paths(study, truth.expand_dims(run=2)),
-        "no time in common": lambda: plot.paths(study, truth.assign_coords(time=truth.time + 0.5)),
-        "must be a Dataset": lambda: plot.paths(study, [1, 2]),
+        "one path along time": lambda: plot.paths(study, truth=truth.expand_dims(run=2)),
+        "no time in common": lambda: plot.paths(
+            study, truth=truth.assign_coords(time=truth.time + 0.5)
+        ),
+        "must be a Dataset": lambda: plot.paths(study, truth=[1, 2]),
         "at least two": lambda: plot.evidence({"any": rivals["any"]}),
         "in a dict": lambda: plot.evidence(study),
         "different times": lambda: plot.evidence({**rivals, "moved": elsewhen}),
@@ -152,7 +165,9 @@ def test_what_makes_no_sense_is_refused(studies, rivals):
         with pytest.raises(InputError, match=message):
             draw()
     own = {"detached", "evidence", "field", "filtering", "forecast", "forecast_pairs", "paths"}
-    for name in set(plot.__all__) - own - {"observations", "posterior", "sensitivity"}:
+    for name in (
+        set(plot.__all__) - own - {"main_effects", "observations", "posterior", "sensitivity"}
+    ):
         with pytest.raises(InputError, match="The plots of a state-space model are"):
             getattr(plot, name)(study)
     assert not pyplot.get_fignums()

@@ -17,6 +17,7 @@ from discframe import (
     Study,
 )
 from discframe.report import Picture, match_summary, study_report
+from discframe.report.words import plus_or_minus
 
 NAME = "<b>$\\y{$"
 
@@ -49,6 +50,20 @@ def test_an_empty_region_leads_with_its_cause():
     assert page.findings[0].caution
     assert NAME in page.findings[1].headline
     assert pictures(page)
+
+
+@pytest.mark.parametrize(
+    ("mean", "sd", "text"),
+    [
+        (54.959, 1.007, "55.0 ± 1.0"),
+        (12345.6, 432.1, "12,350 ± 430"),
+        (-0.0001, 0.05, "0.000 ± 0.050"),
+        (3, 0, "3 ± 0"),
+        (2.5e-9, 1e-10, "2.5e-09 ± 1e-10"),
+    ],
+)
+def test_a_mean_is_given_to_the_place_of_its_sd(mean, sd, text):
+    assert plus_or_minus(mean, sd) == text
 
 
 def test_a_whole_study_leads_with_its_forecast(decay):

@@ -4,25 +4,30 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from discframe.core.consistency import Consistency
+from discframe.core.layout import Outputs
 from discframe.plot.arguments import result_in
 from discframe.plot.drawing.panels import Panels
 from discframe.plot.drawing.style import BLUE, GREY, RED
 from discframe.study.record import Study
 
 
-def consistency(source: Study | Consistency) -> Figure:
+def consistency(source: Study | Consistency, outputs: Outputs = None) -> Figure:
     """Plot each observation's surprise, with the limit past which it is flagged.
 
     Args:
         source: A study whose calibration or forecast has checked its observations; or a check,
             such as ``study.results["news"]`` or ``study.forecast.check(later)``.
+        outputs: Which of the observed outputs to show; by default, as many as fit.
     """
     found = result_in(source, Consistency)
     scores, limit = found.score_array, found.limit
     flagged = np.abs(scores) > limit
     surprise = ("surprise of ",)
     panels = Panels(
-        found.layout, surprise, favoured=(found.layout.take(flagged),), unitless=surprise
+        found.layout.select(outputs),
+        surprise,
+        favoured=(found.layout.take(flagged),),
+        unitless=surprise,
     )
     kinds = (("observation", ~flagged, "o", BLUE), ("flagged", flagged, "D", RED))
     for panel in panels:

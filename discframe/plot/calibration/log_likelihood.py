@@ -1,19 +1,18 @@
 """The estimates of the log likelihood that GP-ABC emulates."""
 
-from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from discframe.plot.arguments import lacks, require_study
+from discframe.plot.arguments import Names, lacks, require_study
 from discframe.plot.drawing.input_axes import choose_inputs, scale
 from discframe.plot.drawing.sheet import WIDTH, Sheet
 from discframe.plot.drawing.style import stage_colours
 from discframe.study.record import Study
 
 
-def log_likelihood(study: Study, names: Sequence[str] | None = None) -> Figure:
+def log_likelihood(study: Study, names: Names | None = None) -> Figure:
     """Plot each estimate of the log likelihood against each input, coloured by its wave.
 
     Args:

@@ -1,6 +1,6 @@
 """The posterior of the inputs, beside the prior and the region."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from discframe.core.errors import InputError
 from discframe.core.posterior import Posterior
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace, Points
-from discframe.plot.arguments import is_state_space, require_study
+from discframe.plot.arguments import Names, is_state_space, require_study
 from discframe.plot.drawing.corner import Layer, Spread, corner, marked_layers
 from discframe.plot.drawing.input_axes import best_inputs, named_inputs
 from discframe.plot.drawing.sheet import Sheet
@@ -27,7 +27,7 @@ _BINS = 24
 
 def posterior(
     source: Study | Posterior | LaplacePosterior,
-    names: Sequence[str] | None = None,
+    names: Names | None = None,
     *,
     marked: Points | Mapping[str, Points] | None = None,
     zoom: bool = True,

@@ -17,7 +17,7 @@ _COLOURS = (*DISTINCT, BLUE)
 _WIDEST = (-1, 2)  # of shares: where V is near zero, their errors would flatten all the rest
 
 
-def attribution(source: Study | Attribution, *, outputs: Outputs = None) -> Figure:
+def attribution(source: Study | Attribution, outputs: Outputs = None) -> Figure:
     """Plot each source's share of the variance V, and its part of the bias B, at the test point.
 
     B is in the outputs' units, since a share of a bias that crosses zero means little. The

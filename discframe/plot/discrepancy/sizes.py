@@ -33,9 +33,9 @@ class _Line(NamedTuple):
 
 def discrepancy_sources(
     study: Study,
-    compare: Discrepancy | Mapping[str, Discrepancy] | None = None,
-    *,
     outputs: Outputs = None,
+    *,
+    compare: Discrepancy | Mapping[str, Discrepancy] | None = None,
 ) -> Figure:
     """Plot the sd that each source of discrepancy gives at the test point.
 
@@ -44,8 +44,8 @@ def discrepancy_sources(
 
     Args:
         study: A study with a discrepancy assessment.
-        compare: Another discrepancy, such as an early cautious one, or several by label.
         outputs: Which outputs to show; by default, as many as fit.
+        compare: Another discrepancy, such as an early cautious one, or several by label.
     """
     panels = Panels(experiment_in(study).layout.select(outputs), ("sd of ",))
     shown = panels.layout
@@ -84,7 +84,7 @@ def _lines(
             yield _Line(name, sd, "#777777", dashes, "^")
 
 
-def discrepancy_by_input(source: Study | Experiment, *, outputs: Outputs = None) -> Figure:
+def discrepancy_by_input(source: Study | Experiment, outputs: Outputs = None) -> Figure:
     """Plot the measured sd and bias B of the internal discrepancy at every assessed input.
 
     B is the unperturbed output minus the mean of the perturbed ones.

@@ -1,26 +1,23 @@
 """Inputs along axes: which to show, and their scales and bins."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError, unknown
+from discframe.core.errors import InputError
 from discframe.core.parameter import Parameter
 from discframe.core.space import ParameterSpace
+from discframe.plot.arguments import Names, named
 from discframe.plot.drawing.sheet import Sheet
-from discframe.plot.drawing.style import plain
+from discframe.plot.drawing.style import plain, round_ticks
 
 MOST_INPUTS = 6
 
 
-def named_inputs(space: ParameterSpace, names: Sequence[str]) -> list[str]:
+def named_inputs(space: ParameterSpace, names: Names) -> list[str]:
     """The user's choice of inputs, checked."""
-    shown = list(dict.fromkeys([names] if isinstance(names, str) else names))
-    if wrong := [name for name in shown if name not in space.names]:
-        raise InputError(f"In names, {unknown('input', wrong[0], space.names)}")
+    shown = named(names, space.names, "names", "input")
     if not 1 <= len(shown) <= 2 * MOST_INPUTS:
         raise InputError(f"Name from 1 to {2 * MOST_INPUTS} inputs, not {len(shown)}.")
     return shown
@@ -36,7 +33,7 @@ def best_inputs(space: ParameterSpace, merit: Array, sheet: Sheet) -> list[str]:
 
 
 def choose_inputs(
-    space: ParameterSpace, points: Array, names: Sequence[str] | None, sheet: Sheet
+    space: ParameterSpace, points: Array, names: Names | None, sheet: Sheet
 ) -> list[str]:
     """The inputs that are named, or else those in which ``points`` are narrowest."""
     if names is None:
@@ -76,7 +73,7 @@ def scale(
         axis.set_major_formatter("{x:.8g}")
     else:
         most = 8 if size == 1 else 5 if size < 4 else 4
-        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=parameter.integer))
+        axis.set_major_locator(round_ticks(most, integer=parameter.integer))
         axis.set_major_formatter("{x:.8g}")
     axis.set_minor_formatter(NullFormatter())
     if labelled:

@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from discframe.core.arrays import Array, Index, Mask
 from discframe.core.display import brief
 from discframe.core.errors import InputError, counted
+from discframe.core.layout import Layout
 from discframe.core.observations import Observations
 from discframe.plot.drawing.panels import Panel, Panels
 from discframe.plot.drawing.style import INK, PROBABILITY, REACH
@@ -103,12 +104,12 @@ def _stretches(panel: Panel, at: Index, present: Mask) -> list[Index]:
     return [part for part in stretches if len(part)]
 
 
-def given(**named: Observations | None) -> dict[str, Observations]:
-    """Those of some arguments that are not None, each checked to be Observations."""
+def layouts_of(**named: Observations | None) -> tuple[Layout, ...]:
+    """The outputs of some arguments, each checked to be Observations or None."""
     for name, value in named.items():
         if not isinstance(value, Observations | None):
             raise InputError(f"{name} must be Observations, not {type(value).__name__}.")
-    return {name: value for name, value in named.items() if value is not None}
+    return tuple(value.layout for value in named.values() if value is not None)
 
 
 def error_bars(observations: Observations) -> tuple[Array, Array]:

@@ -7,7 +7,6 @@ import numpy as np
 from attrs import frozen
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator
 
 from discframe.core.arrays import Array, Index
 from discframe.core.errors import InputError, listing
@@ -18,7 +17,15 @@ from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.plot.drawing.marks import BARS, error_bars
 from discframe.plot.drawing.sheet import Sheet
-from discframe.plot.drawing.style import INK, PROBABILITY, REACH, interval, output_label, plain
+from discframe.plot.drawing.style import (
+    INK,
+    PROBABILITY,
+    REACH,
+    interval,
+    output_label,
+    plain,
+    round_ticks,
+)
 
 Pairs = Sequence[Sequence[Outputs]]
 """Each output of a pair is a scalar's name, a label such as ``"mass[time=4]"``, or a selection."""
@@ -73,7 +80,7 @@ class PairPanel:
     def __attrs_post_init__(self) -> None:
         for column, axis in enumerate((self.axes.xaxis, self.axes.yaxis)[: len(self.pair)]):
             axis.set_label_text(plain(output_label(self.pair, column), 30))
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(round_ticks(5))
         if len(self.pair) == 1:
             self.axes.set(yticks=[], ylim=(-0.5, 2.5))
             self.axes.spines["left"].set_visible(False)

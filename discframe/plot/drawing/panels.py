@@ -11,13 +11,12 @@ from attrs import frozen
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from discframe.core.arrays import Array, Index
 from discframe.core.grid import Grid
 from discframe.core.layout import Layout
 from discframe.plot.drawing.sheet import WIDTH, Sheet
-from discframe.plot.drawing.style import plain, with_units
+from discframe.plot.drawing.style import plain, round_ticks, with_units
 
 MOST_SERIES = 12
 MOST_SCALARS = 20
@@ -194,7 +193,7 @@ def _panel_on(
     attrs = grid.template.variables[name].attrs
     label = quantity + with_units(attrs.get("long_name", name), attrs if units else {})
     axes.set_ylabel(plain(label, int(11 * height), lines=3))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(round_ticks(5))
     if not grid.dims(name):
         axes.set(xticks=[], xlim=(-0.6, 0.6))
         return Panel(axes, cells, np.zeros(1), continuous=False)
@@ -236,7 +235,7 @@ def _scale(axes: Axes, labels: "pd.Index[Any]", across: int) -> tuple[Array, boo
         labels = pd.TimedeltaIndex(labels) / pd.Timedelta(days=1)
     if labels.dtype.kind in "fiu":
         whole = labels.dtype.kind != "f"
-        ticks = MaxNLocator(max(12 // across, 4), steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+        ticks = round_ticks(max(12 // across, 4), integer=whole, min_n_ticks=1)
         axes.xaxis.set_major_locator(ticks)
         return labels.to_numpy(float), True
     x, step = np.arange(len(labels), dtype=float), ceil(len(labels) * across / 24)

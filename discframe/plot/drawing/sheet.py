@@ -93,7 +93,8 @@ class Sheet:
             notes = plain(" ".join(self._notes), letters, lines=12)
             figure.supxlabel(notes, x=0.01, ha="left", fontsize=8, color="#555555")
             height += _LINE * len(notes.splitlines())
-        figure.align_xlabels()
+        # Each aligned axis measures every other in its row, so those with no label stay out.
+        figure.align_xlabels([axes for axes in figure.axes if axes.get_xlabel()])
         figure.set_size_inches(width, height)
         if not _detached.get():
             _show_to_pyplot(figure)

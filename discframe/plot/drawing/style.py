@@ -1,13 +1,15 @@
 """Colours, and labels in which a user's text stays text."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle, product
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
+from matplotlib.ticker import MaxNLocator
 
 from discframe.core.arrays import Array
 from discframe.core.layout import Layout
@@ -38,6 +40,16 @@ def stage_colours(count: int) -> list[str]:
     return [GREY, *map(to_hex, colormaps["viridis"](np.linspace(0.9, 0, count - 1)))]
 
 
+def line_looks(colours: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Dashes and a colour for each of any number of lines: every colour solid, then with dashes."""
+    return cycle(product(("solid", "dashed", "dotted"), colours))
+
+
+def round_ticks(most: int, **options: Any) -> MaxNLocator:
+    """At most so many intervals between ticks, at round numbers."""
+    return MaxNLocator(most, steps=[1, 2, 5, 10], **options)
+
+
 def opacity(count: int) -> float:
     """How strongly to draw each of ``count`` things that overlap."""
     return float(np.clip(4 / np.sqrt(max(count, 1)), 0.25, 1))
@@ -45,7 +57,7 @@ def opacity(count: int) -> float:
 
 def plain(text: object, width: int = 40, lines: int = 2) -> str:
     """Text wrapped to fit, which matplotlib will not read as mathematics."""
-    wrapped = textwrap.wrap(str(text), width)
+    wrapped = textwrap.wrap(str(text), width, break_on_hyphens=False)
     if len(wrapped) > lines:
         # Labels tend to differ at their ends, so the cut is made before the end.
         tail = str(text)[-max(width // 2, 1) :]
@@ -60,6 +72,8 @@ def with_units(name: object, attrs: Mapping[Any, Any]) -> str:
 
 
 def output_label(layout: Layout, column: int) -> str:
-    """The label of one output, with its units."""
+    """One output's name and units, then where it is, in words between which a line may break."""
     grid, cell = layout.grid, layout.cells[column]
-    return with_units(grid.label(cell), grid.template.variables[grid.position(cell)[0]].attrs)
+    name, _ = grid.position(cell)
+    named = with_units(name, grid.template.variables[name].attrs)
+    return f"{named} {grid.label(cell).removeprefix(name)}".rstrip()

@@ -16,7 +16,7 @@ _FIRST, _TOTAL = "first-order index of ", "total index of "
 _COLOURS = (BLUE, *DISTINCT)
 
 
-def sensitivity(source: Sensitivity, *, outputs: Outputs = None) -> Figure:
+def sensitivity(source: Sensitivity, outputs: Outputs = None) -> Figure:
     """Plot each input's share of the variance of each output, alone and with its interactions.
 
     Args:

@@ -1,25 +1,24 @@
 """An emulator along lines, or over a plane, through one input."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from discframe.core.arrays import Array, divide
 from discframe.core.emulator import FittedEmulator
-from discframe.core.errors import InputError, listing, unknown
+from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.observations import Observations
 from discframe.core.predictor import Predictor
 from discframe.core.space import ParameterSpace, Points
 from discframe.core.wave import Wave
-from discframe.plot.arguments import wave_of
+from discframe.plot.arguments import Names, named, wave_of
 from discframe.plot.drawing import targets
 from discframe.plot.drawing.input_axes import best_inputs, named_inputs, scale
+from discframe.plot.drawing.marks import SHADE
 from discframe.plot.drawing.sheet import WIDTH, Sheet
 from discframe.plot.drawing.style import (
     BLUE,
@@ -30,6 +29,7 @@ from discframe.plot.drawing.style import (
     STAR,
     output_label,
     plain,
+    round_ticks,
 )
 from discframe.study.record import Study
 
@@ -51,9 +51,9 @@ class _Cut(NamedTuple):
 
 def slices(
     source: Study | FittedEmulator,
-    names: Sequence[str] | None = None,
-    outputs: Outputs = None,
+    names: Names | None = None,
     *,
+    outputs: Outputs = None,
     at: Points | None = None,
     wave: int | None = None,
 ) -> Figure:
@@ -128,8 +128,7 @@ def _best_match(study: Study) -> Array:
 
 def _given_point(space: ParameterSpace, at: Points, default: Array) -> Array:
     if isinstance(at, dict):
-        if wrong := [name for name in at if name not in space.names]:
-            raise InputError(f"In at, {unknown('input', wrong[0], space.names)}")
+        named(list(at), space.names, "at", "input")
         at = space.columns(default) | at
     if len(point := space.array(at)) != 1:
         raise InputError(f"at must be one point, not {len(point)}.")
@@ -164,7 +163,7 @@ def _lines(sheet: Sheet, cut: _Cut) -> Figure:
     )
     sheet.key("simulator" if exact else "emulator mean", color=BLUE)
     if not exact:
-        sheet.key(f"{PROBABILITY:.0%} interval", Patch(color=BLUE, alpha=0.25, linewidth=0))
+        sheet.key(f"{PROBABILITY:.0%} interval", Patch(color=BLUE, alpha=SHADE, linewidth=0))
     if predictor.runs.stochastic:
         sheet.note("The band is for the simulator's mean, without the scatter of its runs.")
     sheet.key("the point", color=INK, linewidth=0.8, linestyle="dotted")
@@ -176,17 +175,17 @@ def _lines(sheet: Sheet, cut: _Cut) -> Figure:
             axes, i = sheet.axes(grid[row, column]), space.names.index(name)
             scale(axes, "x", name, space[name], len(names), labelled=row == len(layout) - 1)
             x, y, half = lines[column][:, i], mean[column], reach[column]
-            axes.fill_between(x, y - half, y + half, color=BLUE, alpha=0.25, linewidth=0)
+            axes.fill_between(x, y - half, y + half, color=BLUE, alpha=SHADE, linewidth=0)
             axes.plot(x, y, color=BLUE, lw=1.4, marker="o" * (len(set(x)) < 20), markersize=3)
             axes.axvline(point[0, i], color=INK, linewidth=0.8, linestyle="dotted")
             axes.set_ylim(limits)
-            axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axes.yaxis.set_major_locator(round_ticks(4))
             targets.shade(sheet, axes, ends)
             if column:
                 axes.tick_params(labelleft=False)
                 axes.yaxis.get_offset_text().set_visible(False)
             else:
-                axes.set_ylabel(plain(output_label(layout, row), 15, lines=3))
+                axes.set_ylabel(plain(output_label(layout, row), 17, lines=3))
     return sheet.finish(min(4 + 1.6 * len(names), WIDTH + 1), 1.5 + 1.25 * len(layout))
 
 

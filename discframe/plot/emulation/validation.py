@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from discframe.analysis.validation import Validation, validate
 from discframe.core.arrays import Array, Mask
@@ -28,6 +27,7 @@ from discframe.plot.drawing.style import (
     opacity,
     output_label,
     plain,
+    round_ticks,
 )
 from discframe.study.record import Study
 
@@ -133,8 +133,8 @@ def _covered(errors: Array) -> float:
 def _frame(main: Axes, side: Axes, limits: tuple[float, float], across: int) -> None:
     main.set(xlim=limits, ylim=limits)
     main.plot(limits, limits, color=GREY, linewidth=0.8, zorder=1)
-    main.xaxis.set_major_locator(MaxNLocator(3 if across > 2 else 4, steps=[1, 2, 5, 10]))
-    main.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    main.xaxis.set_major_locator(round_ticks(3 if across > 2 else 4))
+    main.yaxis.set_major_locator(round_ticks(4))
     side.axvspan(-_FAILS, _FAILS, color="#EEEEEE", linewidth=0, zorder=0)
     side.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     side.set(xlim=(-1.12 * _EDGE, 1.12 * _EDGE), xticks=[-_FAILS, _FAILS])

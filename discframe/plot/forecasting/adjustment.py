@@ -13,7 +13,7 @@ from discframe.core.layout import Layout
 from discframe.core.measured import Values
 from discframe.core.observations import Observations
 from discframe.core.update import adjust
-from discframe.plot.arguments import forecast_of, labelled
+from discframe.plot.arguments import forecast_in, labelled
 from discframe.plot.discrepancy.assessed import experiment_in, reality, simulated
 from discframe.plot.drawing import marks
 from discframe.plot.drawing.pair_panel import TRUTH, PairPanel, Pairs, as_truth, choose_pairs, ends
@@ -49,7 +49,7 @@ def adjustment(
     everywhere = experiment_in(study)
     require_count("point", point, 0, len(everywhere.input_array) - 1)
     experiment, layout = everywhere.at(point), everywhere.layout
-    marks.given(given=given)
+    marks.layouts_of(given=given)
     if (given := given or study.observations) is None:
         raise InputError("An adjustment needs observations: the study has none, so pass given=.")
     if study.discrepancy is None:
@@ -88,7 +88,7 @@ def adjustment(
 
 
 def forecast_pairs(
-    forecasts: Study | PooledForecast | Mapping[str, PooledForecast],
+    source: Study | PooledForecast | Mapping[str, PooledForecast],
     pairs: Pairs | None = None,
     *,
     truth: Observations | Values | None = None,
@@ -96,18 +96,18 @@ def forecast_pairs(
     """Plot the forecast of pairs of outputs at every input, before and after adjustment.
 
     Args:
-        forecasts: A study that has a forecast; or a forecast; or several by label, which get a
+        source: A study that has a forecast; or a forecast; or several by label, which get a
             row each on the same axes.
         pairs: Such as ``[("peak_time", "peak_size"), ("mass[time=4]", "mass[time=6]")]``. By
             default, the first and last outputs of the forecast.
         truth: True values to mark.
     """
-    if isinstance(forecasts, Study) and "paths" in forecasts.results:
+    if isinstance(source, Study) and "paths" in source.results:
         raise InputError(
             "A smoother's forecast has no Bayes linear adjustment to show: use forecast or paths."
         )
-    source = forecast_of(forecasts) if isinstance(forecasts, Study) else forecasts
-    named, known, sheet = labelled(source, PooledForecast, ""), as_truth(truth), Sheet()
+    found = forecast_in(source) if isinstance(source, Study) else source
+    named, known, sheet = labelled(found, PooledForecast, ""), as_truth(truth), Sheet()
     layout = next(iter(named.values())).layout
     if pairs is None:
         chosen = [ends(layout, np.arange(len(layout)))]

@@ -6,13 +6,21 @@ from itertools import cycle
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from discframe.analysis.choice import Choices
 from discframe.core.errors import InputError
 from discframe.plot.arguments import labelled, result_in
 from discframe.plot.drawing.sheet import WIDTH, Sheet
-from discframe.plot.drawing.style import BLUE, DISTINCT, PROBABILITY, REACH, STAR, plain
+from discframe.plot.drawing.style import (
+    BLUE,
+    DISTINCT,
+    PROBABILITY,
+    REACH,
+    STAR,
+    plain,
+    round_ticks,
+)
 from discframe.study.record import Study
 
 MOST_LISTED = 30
@@ -61,7 +69,7 @@ def choices(source: Study | Choices | Mapping[str, Choices]) -> Figure:
                 (star,) = axes.plot(*points[:, value.argmin()], zorder=5, **STAR)
                 star.set_markeredgecolor(colour)
         across.set_label_text(_MEASURES[measure])
-        across.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        across.set_major_locator(round_ticks(5))
         if measure == "risk":
             across.set_major_formatter(PercentFormatter(1))
         if listed:
@@ -71,7 +79,7 @@ def choices(source: Study | Choices | Mapping[str, Choices]) -> Figure:
         else:
             whole = values.dtype.kind != "f"
             along.set_label_text(plain(values.name))
-            along.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole))
+            along.set_major_locator(round_ticks(7, integer=whole))
     sheet.key(f"least {_MEASURES[measures[0]]}", **STAR)
     sheet.note(f"Error bars span {PROBABILITY:.0%} of the Monte Carlo error.")
     return sheet.finish(WIDTH, 1 + 0.25 * len(at) if listed else 3.2)

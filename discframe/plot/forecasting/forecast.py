@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
-from discframe.plot.arguments import forecast_of
+from discframe.plot.arguments import forecast_in
 from discframe.plot.drawing import marks
 from discframe.plot.drawing.panels import Panels
 from discframe.plot.drawing.style import BLUE, PROBABILITY, interval
@@ -14,22 +15,23 @@ from discframe.plot.statespace.timeline import forwards
 from discframe.study.record import Study
 
 
-def forecast(study: Study, later: Observations | None = None, *, outputs: Outputs = None) -> Figure:
+def forecast(
+    source: Study | PooledForecast, outputs: Outputs = None, *, later: Observations | None = None
+) -> Figure:
     """Plot the pooled forecast with its 95% band, beside the observations.
 
     The line is the mean. The band lies between quantiles of the weighted mixture over the inputs,
     so it can be skewed.
 
     Args:
-        study: A study that has a forecast.
+        source: A study that has a forecast; or a forecast, which is shown with no observations.
+        outputs: Which of the forecast outputs to show; by default, as many as fit.
         later: Observations that the forecast did not use, to compare it with.
-        outputs: Which of the forecast outputs to show; all by default.
     """
-    whole = forecast_of(study)
+    whole = forecast_in(source)
+    past = source.observations if isinstance(source, Study) else None
     pooled = whole.select(outputs)
-    seen = tuple(
-        each.layout for each in marks.given(observations=study.observations, later=later).values()
-    )
+    seen = marks.layouts_of(observations=past, later=later)
     panels = Panels(pooled.layout, favoured=seen, context=seen)
     panels.sheet.key("forecast", color=BLUE, linewidth=2)
     panels.sheet.key(f"{PROBABILITY:.0%} interval", Patch(color=BLUE, alpha=marks.SHADE, lw=0))
@@ -37,13 +39,13 @@ def forecast(study: Study, later: Observations | None = None, *, outputs: Output
     ends = interval(shown)
     for panel in panels:
         marks.band(panel, shown.layout.cells, shown.means[0], ends, BLUE)
-    marks.observed(panels, study.observations, later)
+    marks.observed(panels, past, later)
     absent = np.isnan(whole.adjusted.select(pooled.layout).means[whole.weights > 0])
     if count := absent.any(axis=0).sum():
         panels.sheet.note(
             f"Outputs that are missing at some inputs ({count}) are pooled over any others."
         )
-    if paths := study.results.get("paths"):
+    if isinstance(source, Study) and (paths := source.results.get("paths")):
         (times,) = paths.draws.coords.values()
         return forwards(panels, times)
     return panels.finish()

@@ -1,14 +1,12 @@
 """What a better model would bring."""
 
-from itertools import cycle, product
-
 from matplotlib.figure import Figure
 
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL
 from discframe.plot.arguments import result_in
 from discframe.plot.drawing.sheet import WIDTH, Sheet
-from discframe.plot.drawing.style import BLUE, DISTINCT, GREY, INK, PROBABILITY, REACH
+from discframe.plot.drawing.style import BLUE, DISTINCT, GREY, INK, PROBABILITY, REACH, line_looks
 from discframe.study.record import Study
 
 _RESPONSES = {"volume": "share of the space not ruled out", "relative_sd": "forecast's sd"}
@@ -28,7 +26,7 @@ def scaling(source: Study | Response) -> Figure:
     for column, (measure, label) in enumerate(_RESPONSES.items()):
         axes = sheet.axes(grid[column])
         axes.axvline(1, color=GREY, linewidth=0.8, zorder=0)
-        looks = cycle(product(("solid", "dashed", "dotted"), (*DISTINCT, BLUE)))
+        looks = line_looks((*DISTINCT, BLUE))
         for row, (name, (dashes, colour)) in enumerate(zip(response.sources, looks, strict=False)):
             y = table[measure].values[row]
             error = REACH * table["volume_se"].values[row] if measure == "volume" else None

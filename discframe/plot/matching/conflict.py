@@ -6,7 +6,7 @@ from matplotlib.patches import Patch
 
 from discframe.core.conflict import Conflict
 from discframe.core.errors import InputError
-from discframe.plot.arguments import waves_of
+from discframe.plot.arguments import region_in
 from discframe.plot.drawing.sheet import WIDTH, Sheet
 from discframe.plot.drawing.style import GREY, RED, plain
 from discframe.study.record import Study
@@ -20,9 +20,7 @@ def conflict(source: Study | Conflict) -> Figure:
     Args:
         source: A study whose region is empty, or ``study.region.conflict``.
     """
-    if not isinstance(source, Conflict):
-        waves_of(source)
-    found = source if isinstance(source, Conflict) else source.region.conflict
+    found = source if isinstance(source, Conflict) else region_in(source).conflict
     if found is None:
         raise InputError("This study has no conflict: its region is not empty.")
     table, sheet = found.to_dataset(), Sheet()

@@ -1,6 +1,5 @@
 """Minimum implausibility and optical depth."""
 
-from collections.abc import Sequence
 from itertools import permutations, product
 
 import numpy as np
@@ -17,7 +16,7 @@ from discframe.core.emulator import FittedEmulator
 from discframe.core.errors import listing, require_count
 from discframe.core.implausibility import GUARD
 from discframe.core.region import Region
-from discframe.plot.arguments import waves_of
+from discframe.plot.arguments import Names, region_in
 from discframe.plot.drawing.input_axes import choose_inputs, scale
 from discframe.plot.drawing.sheet import WIDTH, Sheet
 from discframe.plot.drawing.style import GREEN, STAR
@@ -31,8 +30,8 @@ _STRIP = 0.14  # the share of a diagonal panel that shows implausibility
 
 
 def implausibility(
-    study: Study,
-    names: Sequence[str] | None = None,
+    source: Study | Region,
+    names: Names | None = None,
     *,
     zoom: bool = True,
     points: int | None = None,
@@ -44,16 +43,16 @@ def implausibility(
     that is not ruled out. The diagonal has both for each input alone.
 
     Args:
-        study: A study that has been history matched.
+        source: A study that has been history matched, or its region.
         names: Which inputs to show; by default, the six that the region narrows most.
         zoom: Whether to close in on the region along inputs in which it is narrow.
         points: How many uniform points of the region give the depth: by default, 1,000 or as
             many more as are quick to draw. More give a finer, smoother picture.
     """
-    cutoff = waves_of(study)[-1].cutoff
+    region = region_in(source)
     if points is not None:
         require_count("points", points, 1, 10**6)
-    region, space, sheet = study.region, study.space, Sheet()
+    cutoff, space, sheet = region.waves[-1].cutoff, region.space, Sheet()
     shown = choose_inputs(space, region.witnesses, names, sheet)
     (inside, tried), size = uniform_points(region, points), len(shown)
     columns = space.columns(inside)

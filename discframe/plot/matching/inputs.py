@@ -1,12 +1,13 @@
 """Where runs lie in the input space."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from discframe.core.runs import Runs
 from discframe.core.space import ParameterSpace, Points
+from discframe.plot.arguments import Names
 from discframe.plot.drawing.corner import Layer, Spread, corner, marked_layers
 from discframe.plot.drawing.input_axes import choose_inputs
 from discframe.plot.drawing.sheet import Sheet
@@ -19,8 +20,8 @@ _BINS = 16
 
 
 def inputs(
-    runs: RunsLike,
-    names: Sequence[str] | None = None,
+    source: RunsLike,
+    names: Names | None = None,
     *,
     marked: Points | Mapping[str, Points] | None = None,
     by: By = "ruled out",
@@ -28,13 +29,13 @@ def inputs(
     """Plot the runs' inputs in pairs, with each input's histogram on the diagonal.
 
     Args:
-        runs: A study, whose runs are coloured by the first wave that rules them out; or runs;
+        source: A study, whose runs are coloured by the first wave that rules them out; or runs;
             or several sets of runs by label, of which the last is drawn on top.
         names: Which inputs to show; by default, the six that the last group narrows most.
         marked: Inputs to pick out, such as ``{"rate": 0.3}``, or several such by label.
         by: ``"made"`` colours runs by the wave in which each was made instead.
     """
-    groups, failed, notes = grouped(runs, by)
+    groups, failed, notes = grouped(source, by)
     last = groups[-1].runs if groups else failed[0]
     space, sheet = last.space, Sheet()
     shown = {name: space[name] for name in choose_inputs(space, last.input_array, names, sheet)}

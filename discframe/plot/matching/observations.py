@@ -11,7 +11,7 @@ from discframe.plot.drawing.panels import Panels
 from discframe.study.record import Study
 
 
-def observations(source: Study | Observations, *, outputs: Outputs = None) -> Figure:
+def observations(source: Study | Observations, outputs: Outputs = None) -> Figure:
     """Plot the observations with their error bars, and intervals by their ends.
 
     Args:

@@ -15,7 +15,7 @@ from discframe.study.record import Study
 
 
 def outputs(
-    runs: RunsLike,
+    source: RunsLike,
     outputs: Outputs = None,
     *,
     observations: Observations | None = None,
@@ -25,21 +25,21 @@ def outputs(
     """Plot each output of some runs against its coordinate.
 
     Args:
-        runs: A study, whose runs are coloured by the first wave that rules them out; or runs;
+        source: A study, whose runs are coloured by the first wave that rules them out; or runs;
             or several sets of runs by label, of which the last is drawn on top.
         outputs: Which outputs to show; by default, as many as fit.
         observations: What to compare them with; by default, a study's own.
         later: More observations, which are drawn hollow.
         by: ``"made"`` colours runs by the wave in which each was made instead.
     """
-    groups, failed, notes = grouped(runs, by)
+    groups, failed, notes = grouped(source, by)
     if not groups:
         raise InputError("Every run failed, so there are no outputs to plot.")
-    if observations is None and isinstance(runs, Study):
-        observations = runs.observations
-    seen = marks.given(observations=observations, later=later).values()
+    if observations is None and isinstance(source, Study):
+        observations = source.observations
+    seen = marks.layouts_of(observations=observations, later=later)
     layout = max((group.runs.layout for group in groups), key=len).select(outputs)
-    panels = Panels(layout, favoured=tuple(each.layout for each in seen))
+    panels = Panels(layout, favoured=seen)
     sheet = panels.sheet
     for number, (label, members, colour) in enumerate(groups):
         rows = sheet.thin(len(members), marks.most_curves(panels), f"runs in “{label}”")

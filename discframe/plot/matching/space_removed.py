@@ -12,7 +12,7 @@ from discframe.core.arrays import Array, Mask
 from discframe.core.region import Region
 from discframe.core.seeds import generator
 from discframe.core.wave import Wave
-from discframe.plot.arguments import waves_of
+from discframe.plot.arguments import region_in
 from discframe.plot.drawing.sheet import WIDTH, Sheet
 from discframe.plot.drawing.style import BLUE, GREY, SKY, plain
 from discframe.study.record import Study
@@ -24,16 +24,17 @@ _ACROSS = 5
 _LEAST_POINTS, _MOST_POINTS = 200, 2000
 
 
-def space_removed(study: Study) -> Figure:
+def space_removed(source: Study | Region) -> Figure:
     """Plot, for each wave, the share of the region before it that each output removes.
 
     The darker part of a bar is what no other output removes, and so would be kept without it.
 
     Args:
-        study: A study that has been history matched.
+        source: A study that has been history matched, or its region.
     """
-    waves, sheet = waves_of(study), Sheet()
-    samples = list(_before(study.region))
+    region, sheet = region_in(source), Sheet()
+    waves = region.waves
+    samples = list(_before(region))
     shares = [_shares(*each) for each in zip(waves, samples, strict=False)]
     if len(shares) < len(waves):
         sheet.note(f"Nothing was left to remove after wave {len(shares)}.")
@@ -51,7 +52,7 @@ def space_removed(study: Study) -> Figure:
         axes.barh(y, 100 * table["only"].fillna(0), 0.75, color=BLUE)
         for unused in y[table["any"].isna()]:
             axes.text(3, unused, "not used", size=7.5, color="#777777", va="center")
-        survived = number + 1 < len(shares) or study.region.volume
+        survived = number + 1 < len(shares) or region.volume
         share = "nearly all" if total == 1 and survived else f"{total:.1%}"
         axes.set_title(f"wave {number + 1}: {share}", fontsize=9.5)
         axes.set(xlim=(0, 100), ylim=(y[-1] + 0.7, -0.7), xlabel="% removed", axisbelow=True)

@@ -1,7 +1,6 @@
 """Bayes factors, as the observations come in."""
 
 from collections.abc import Mapping
-from itertools import cycle, product
 
 import numpy as np
 import xarray as xr
@@ -13,7 +12,7 @@ from discframe.core.errors import InputError
 from discframe.core.layout import Layout
 from discframe.plot.drawing import marks
 from discframe.plot.drawing.panels import Panels
-from discframe.plot.drawing.style import BLUE, DISTINCT, INK
+from discframe.plot.drawing.style import BLUE, DISTINCT, INK, line_looks
 from discframe.plot.statespace.timeline import forwards, observed_steps
 from discframe.statespace.evidence import bayes_factors, evidences_of
 from discframe.study.record import Study
@@ -42,7 +41,7 @@ def evidence(studies: Mapping[str, Study], reference: str | None = None) -> Figu
     base, left_to_right = logs.pop(reference), panel.find(cells)[0]
     panel.axes.axhline(0, color=INK, linewidth=1)
     sheet.key(f"{reference} (the reference)", color=INK, linewidth=1)
-    looks = cycle(product(("solid", "dashed", "dotted"), (BLUE, *DISTINCT)))
+    looks = line_looks((BLUE, *DISTINCT))
     for (name, own), (dashes, colour) in zip(logs.items(), looks, strict=False):
         factors = (_pooled(own) - _pooled(base)) / np.log(10)
         marks.curves(panel, cells, factors[None], colour, width=2, dashes=dashes)

@@ -6,18 +6,18 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from discframe.core.layout import Layout
-from discframe.plot.arguments import result_of
+from discframe.plot.arguments import Names, result_of
 from discframe.plot.drawing import marks
 from discframe.plot.drawing.panels import Panel, Panels
 from discframe.plot.drawing.style import BLUE, INK, REACH, RED
-from discframe.plot.statespace.timeline import Names, forwards, observed_steps, shown
+from discframe.plot.statespace.timeline import forwards, observed_steps, shown
 from discframe.statespace.filtering import Filtering
 from discframe.study.record import Study
 
 _SIZE, _TERM = "effective particles", "log likelihood term"
 
 
-def filtering(study: Study, *, names: Names | None = None) -> Figure:
+def filtering(study: Study, names: Names | None = None) -> Figure:
     """Plot each filtered state, above the effective particles and each step's log likelihood.
 
     An observation that the model did not expect pulls both of the lower panels down.

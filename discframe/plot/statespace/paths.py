@@ -13,22 +13,25 @@ from discframe.core.arrays import Array
 from discframe.core.errors import InputError, listing
 from discframe.core.layout import Layout
 from discframe.core.processes import as_numbers
-from discframe.plot.arguments import result_of
+from discframe.plot.arguments import Names, named, result_of
 from discframe.plot.drawing import marks
 from discframe.plot.drawing.panels import Panel, Panels
 from discframe.plot.drawing.style import BLUE, PROBABILITY, RED
-from discframe.plot.statespace.timeline import Names, forwards, named, shown
+from discframe.plot.statespace.timeline import forwards, shown
 from discframe.statespace.paths import Paths
 from discframe.study.record import Study
 
 MOST_TIMES = 2000
 
+_LINE: dict[str, Any] = {"color": RED, "linewidth": 1.1}
+_CROSSES: dict[str, Any] = {"color": RED, "marker": "x", "ms": 2.5, "mew": 0.7, "ls": "none"}
+
 
 def paths(
     study: Study,
-    truth: xr.Dataset | None = None,
-    *,
     names: Names | None = None,
+    *,
+    truth: xr.Dataset | None = None,
     detrend: Names = (),
 ) -> Figure:
     """Plot the mean and the 95% highest-density band of each state and output.
@@ -38,8 +41,8 @@ def paths(
 
     Args:
         study: A study on which a :class:`~discframe.ParticleSmoother` has run.
-        truth: A true path at the same times, such as ``model.sample`` gives.
         names: Which states and outputs to show; by default, the first eight.
+        truth: A true path at the same times, such as ``model.sample`` gives.
         detrend: Those from which to take the straight line through their mean, such as an age
             that is plotted against depth.
     """
@@ -47,7 +50,7 @@ def paths(
     known, mean = list(map(str, found.draws)), found.mean
     (chosen, note), (dim,) = shown(names, known), mean.dims
     trends = xr.zeros_like(mean, float)
-    for name in named(detrend, known, "detrend"):
+    for name in named(detrend, known, "detrend", "name"):
         trends[name] = _trend(mean[name]).assign_attrs(long_name=f"{name} minus its trend")
     whole = Layout.of(trends)
     panels = Panels(whole.select(chosen), stacked=True)
@@ -75,10 +78,6 @@ def paths(
     if note:
         sheet.note(note)
     return forwards(panels, mean[dim])
-
-
-_LINE: dict[str, Any] = {"color": RED, "linewidth": 1.1}
-_CROSSES: dict[str, Any] = {"color": RED, "marker": "x", "ms": 2.5, "mew": 0.7, "ls": "none"}
 
 
 def _trend(mean: xr.DataArray) -> xr.DataArray:

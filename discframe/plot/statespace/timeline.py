@@ -7,21 +7,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from discframe.core.arrays import Index
-from discframe.core.errors import InputError, unknown
+from discframe.core.errors import InputError
+from discframe.plot.arguments import Names, named
 from discframe.plot.drawing.panels import Panels
 from discframe.study.record import Study
 
 MOST_NAMES = 8
-
-Names = str | Sequence[str]
-
-
-def named(names: Names, known: Sequence[str], argument: str) -> list[str]:
-    """The user's choice of states or outputs, checked."""
-    chosen = list(dict.fromkeys([names] if isinstance(names, str) else names))
-    if wrong := [name for name in chosen if name not in known]:
-        raise InputError(f"In {argument}, {unknown('name', wrong[0], known)}")
-    return chosen
 
 
 def shown(names: Names | None, known: Sequence[str]) -> tuple[list[str], str]:
@@ -29,7 +20,7 @@ def shown(names: Names | None, known: Sequence[str]) -> tuple[list[str], str]:
     if names is None:
         note = f"Showing {MOST_NAMES} of {len(known):,} series; choose with names=."
         return list(known[:MOST_NAMES]), note * (len(known) > MOST_NAMES)
-    if not 1 <= len(chosen := named(names, known, "names")) <= MOST_NAMES:
+    if not 1 <= len(chosen := named(names, known, "names", "name")) <= MOST_NAMES:
         raise InputError(f"Give from 1 to {MOST_NAMES} names, not {len(chosen)}.")
     return chosen, ""
 
