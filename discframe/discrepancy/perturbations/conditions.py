@@ -87,8 +87,9 @@ class InitialCondition(Composable):
 
     @property
     def label(self) -> str:
-        """Such as ``initial prey``."""
-        return self.state if self.state.startswith("initial") else f"initial {self.state}"
+        """Such as ``initial prey``; a name such as ``start`` says enough by itself."""
+        said = self.state.startswith("initial") or {"start", "starting"} & {*self.state.split("_")}
+        return self.state if said else f"initial {self.state}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
