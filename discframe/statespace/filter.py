@@ -167,9 +167,11 @@ class Filter:
         (rows,) = (weights.sizes < _LEAST_SHARE * count).nonzero()
         if not len(rows):
             return None
-        log_weights[rows] = (weights.top + np.log(weights.totals / count))[rows, None]
+        levels = (weights.top + np.log(weights.totals / count))[:, None]
         if len(rows) == filters:
+            log_weights[:] = levels
             return systematic(weights.shares, count, noise)
+        log_weights[rows] = levels[rows]
         ancestors = self.model.arrays.arange(filters * count).reshape(filters, count)
         shifts = count * (rows - self.model.arrays.arange(len(rows)))
         ancestors[rows] = systematic(weights.shares[rows], count, noise) + shifts[:, None]
@@ -196,8 +198,9 @@ def systematic(shares: Values, count: int, noise: Noise) -> Values:
     """Systematic resampling of each row at once: flat positions in ``shares``, (rows, count)."""
     rows = len(shares)
     edges = shares.cumsum(axis=1)
+    edges *= count / edges[:, -1:]
     # Just inside (0, 1), so that rounding cannot keep a row from ending at count.
-    edges = edges * (count / edges[:, -1:]) + noise.rng.uniform(1e-7, 1 - 1e-7, (rows, 1))
+    edges += noise.rng.uniform(1e-7, 1 - 1e-7, (rows, 1))
     slots = edges.astype(np.intp)
     if rows > 1:
         slots += slots[:, -1:].cumsum(axis=0) - count

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from scipy.special import logsumexp
 
 from discframe.core.arrays import Array, Mask, divide
@@ -36,6 +36,7 @@ class Filtering:
         cumulative: The log likelihood so far, (repeats, times).
         sizes: The effective number of particles before resampling, (repeats, times).
         moments: The state's mean and sd given the observations so far, (2, states, times).
+        warning: Any reason to doubt the filters, with advice.
     """
 
     inputs: Mapping[str, float]
@@ -44,6 +45,7 @@ class Filtering:
     cumulative: Array
     sizes: Array
     moments: Array
+    warning: str = ""
 
     @property
     def log_likelihoods(self) -> Array:
@@ -112,6 +114,8 @@ class ParticleFilter(Analysis):
     )
     repeats: int = field(default=1, kw_only=True, validator=count(1, 10**5))
 
+    takes_discrepancy = False
+
     def check(self, study: Study) -> None:
         """Refuse a study that has no state-space model, and anything but one point."""
         steps = Filter.of(study, self.proposal).schedule.steps
@@ -151,12 +155,12 @@ class ParticleFilter(Analysis):
         if self.repeats > 1 and np.isfinite(result.log_likelihoods).all():
             finding += f"; one filter's has an sd of {result.log_likelihoods.std(ddof=1):.2g}"
         if sizes.min() < min(_FEW, self.particles / 10):
-            level = logging.WARNING
-            finding += (
-                f". At {filter_.schedule.describe(int(sizes.argmin()))}, the particles are worth "
-                f"only {sizes.min():.1f}: check that value, or use more of them or a bridge"
+            warning = (
+                f"At {filter_.schedule.describe(int(sizes.argmin()))}, the particles are worth "
+                f"only {sizes.min():.1f}: check that value, or use more of them or a bridge."
             )
-        return study.noting(f"{finding}.", level=level, filtering=result)
+            result, level = evolve(result, warning=warning), logging.WARNING
+        return study.noting(f"{finding}. {result.warning}".strip(), level=level, filtering=result)
 
 
 def given_points(study: Study, points: Points) -> Array:
@@ -196,7 +200,8 @@ def _summaries(steps: list[tuple[State, Weights]]) -> Array:
     found = [weights.log_means(), weights.sizes]
     for name in steps[0][0]:
         values = _stacked([state[name] for state, _ in steps]).astype(float, copy=False)
-        values[(weights.shares == 0) | np.isnan(values)] = 0
+        if not np.isfinite(values.ravel() @ values.ravel()):  # some have failed
+            values[(weights.shares == 0) | np.isnan(values)] = 0
         mean = row_dots(weights.shares, values) / weights.totals
         values -= mean[..., None]
         found += [mean, row_dots(weights.shares, values * values) / weights.totals]

@@ -126,8 +126,12 @@ class StateSpaceModel(Simulator):
     @property
     def layout(self) -> Layout:  # type: ignore[override]
         """Each output at each time."""
+        return self.layout_of(self.trial()[1])
+
+    def layout_of(self, outputs: Outputs) -> Layout:
+        """Each of these at each time."""
         blank = (self.dim, np.zeros(len(labels := self.labels)))
-        return Layout.of(xr.Dataset(dict.fromkeys(self.trial()[1], blank), {self.dim: labels}))
+        return Layout.of(xr.Dataset(dict.fromkeys(outputs, blank), {self.dim: labels}))
 
     def noise(self, shape: tuple[int, int], seed: int) -> Noise:
         """Random numbers for (filters, particles)."""
@@ -169,7 +173,8 @@ class StateSpaceModel(Simulator):
         levels = np.linspace(0.4, 0.6, TRIAL_SHAPE[0])[:, None].repeat(len(self.space), axis=1)
         inputs = self.inputs_for(self.space.from_quantiles(levels))
         inputs |= {name: self._spread(inputs[name], inputs[name].shape) for name in self.space}
-        noise, times = self.noise(TRIAL_SHAPE, 0), self.instants[:2]
+        noise = Noise(TRIAL_SHAPE, 0, self.arrays, self.precision, ahead=0)
+        times = self.instants[:2]
         try:
             with np.errstate(all="ignore"):
                 first = self.checked("initial", self.initial(inputs, noise))

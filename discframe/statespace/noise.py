@@ -24,11 +24,16 @@ class Noise(Described):
     """
 
     def __init__(
-        self, shape: tuple[int, ...], seed: int, arrays: ModuleType, precision: DTypeLike
+        self,
+        shape: tuple[int, ...],
+        seed: int,
+        arrays: ModuleType,
+        precision: DTypeLike,
+        ahead: int = _STOCK,
     ) -> None:
         self.shape, self.rng = shape, arrays.random.default_rng(seed)
         self._arrays, self._precision = arrays, precision
-        self._stock = arrays.empty(0)
+        self._stock, self._ahead = arrays.empty(0), ahead
 
     def uniform(self, low: Values = 0.0, high: Values = 1.0) -> Values:
         """Uniform between two ends."""
@@ -38,7 +43,7 @@ class Noise(Described):
         """Standard normal."""
         shape = shape or self.shape
         if (count := prod(shape)) > len(self._stock):
-            self._stock = self._box_muller(max(count, _STOCK) // 2 + 1)
+            self._stock = self._box_muller(max(count, self._ahead) // 2 + 1)
         drawn, self._stock = self._stock[:count], self._stock[count:]
         return drawn.reshape(shape)
 

@@ -65,6 +65,8 @@ class PMMH(Analysis):
         default="bootstrap", kw_only=True, validator=one_of("bootstrap", "bridge")
     )
 
+    takes_discrepancy = False
+
     def check(self, study: Study) -> None:
         """Refuse a study that has no state-space model, and sizes that would not fit in memory."""
         Filter.of(study, self.proposal)

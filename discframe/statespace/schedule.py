@@ -30,7 +30,8 @@ class Schedule(NamedTuple):
     @classmethod
     def of(cls, model: StateSpaceModel, observations: Observations) -> "Schedule":
         """Sort the observations, and refuse those that a filter cannot use."""
-        layout, instants, errors = model.layout, model.instants, observations.moments
+        tried, instants, errors = model.trial()[1], model.instants, observations.moments
+        layout = model.layout_of(tried)
         if (observations.lower < observations.upper).any():
             raise InputError("A filter needs observed values, and some of these are intervals.")
         probe, each = generator().random(len(observations)), np.arange(len(observations))
@@ -46,7 +47,7 @@ class Schedule(NamedTuple):
         columns = np.array([errors.variances[0], errors.means[0], outputs, steps])
         for variance, value, output, step in columns.T[np.lexsort(columns)].tolist():
             seen[int(step)] += (Seen(names[int(output)], value, variance),)
-        for number, (name, output) in enumerate(model.trial()[1].items()):
+        for number, (name, output) in enumerate(tried.items()):
             _check_errors(name, output, errors.variances[0][outputs == number])
         return cls(layout, instants, seen, int(steps.max()) + 1)
 

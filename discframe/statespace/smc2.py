@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, frozen
 from scipy.special import softmax
 
 from discframe.core.arrays import Array, group_rows
@@ -69,6 +69,8 @@ class SMC2(Analysis):
     )
     repeats: int = field(default=4, kw_only=True, validator=count(1, 1000))
     moves: int | None = field(default=None, kw_only=True, validator=count(1, 1000))
+
+    takes_discrepancy = False
 
     def check(self, study: Study) -> None:
         """Refuse a study that has no state-space model, and sizes that would not fit in memory."""
@@ -138,6 +140,7 @@ class SMC2(Analysis):
         if evidence.error > _ROUGH:
             doubts += " The repeats disagree, so the evidence is probably too low: use more points."
         level = logging.WARNING if doubts else logging.INFO
+        evidence = evolve(evidence, warning=doubts.strip())
         return study.noting(finding + doubts, level=level, evidence=evidence)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from scipy.special import softmax
 
 from discframe.core.arrays import Array, Index, group_rows, split_rows
@@ -59,6 +59,8 @@ class ParticleSmoother(Analysis):
         default="bootstrap", kw_only=True, validator=one_of("bootstrap", "bridge")
     )
 
+    takes_discrepancy = False
+
     def check(self, study: Study) -> None:
         """Refuse a study that has no state-space model, and paths that would not fit in memory."""
         values = _values_each(Filter.of(study, self.proposal))
@@ -101,7 +103,8 @@ class ParticleSmoother(Analysis):
             f"particles, which are worth {paths.filters}."
         )
         if doubtful := _noise(found) > 2 * _MOST_NOISE:
-            finding += " They disagree, so the bands may be too narrow: raise most_particles."
+            warning = "The filters disagree, so the bands may be too narrow: raise most_particles."
+            paths, finding = evolve(paths, warning=warning), f"{finding} {warning}"
         study = study.noting(
             finding, level=logging.WARNING if doubtful else logging.INFO, paths=paths
         )
