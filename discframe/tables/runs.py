@@ -118,7 +118,8 @@ def _as_runs(frames: list[pd.DataFrame], space: ParameterSpace) -> list[Runs]:
     repeated = whole.duplicated(list(space), keep=False).to_numpy()
     repeats = runs.take(repeated)
     # A run that lacks some outputs may have crashed, so its others show nothing.
-    stochastic = repeats.take(np.isfinite(repeats.output_array).all(axis=1)).disagree()
+    complete = np.flatnonzero(np.isfinite(repeats.output_array).all(axis=1))
+    stochastic = repeats.take(complete).disagree()
     kept = np.ones(len(runs), bool)
     if not stochastic:
         kept[repeated] = _fullest(repeats)

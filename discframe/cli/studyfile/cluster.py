@@ -101,7 +101,7 @@ def read_cluster(table: Mapping[str, Any], workers: int | None) -> Scheduler | Q
     """Check the table ``[cluster]``, and start nothing."""
     with at("cluster"):
         if not (find_spec("distributed") and find_spec("dask_jobqueue")):
-            raise InputError("Dask is not installed. Run: pip install 'discframe[cluster]'")
+            raise InputError("Dask is not installed. Run: pip install dask-jobqueue")
         if "kind" in table:
             return Queue.of(table, workers)
         if workers:
