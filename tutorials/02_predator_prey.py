@@ -71,5 +71,5 @@ print(world.peaks[second_peaks].to_pandas())
 plot.forecast_pairs(study, [second_peaks[:2], second_peaks[2:]], truth=world.peaks)
 
 # %%
-# One world proves little. :doc:`../paper` sets each of the paper's claims beside what happens over
-# many.
+# One world proves little. The manual's page on the paper sets each of its claims beside what
+# happens over many.

@@ -6,6 +6,7 @@ A program models a cooling casting. It reads an input file, writes a table as Fo
 sometimes crashes. We match and forecast it without changing it.
 """
 
+import logging
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,8 +77,11 @@ print(runs.errors[1].replace(str(base), "."))
 # %%
 # Match, assess and forecast
 # --------------------------
-# The workshop is warmer than the program assumes, by an amount that we do not know.
+# The workshop is warmer than the program assumes, by an amount that we do not know. A run that
+# crashes is logged as a warning, and the study goes on. Here we quieten the log, and count them.
 
+log = logging.getLogger("discframe")
+log.setLevel(logging.ERROR)
 measured = xr.DataArray([436.0, 346.5, 274.0, 221.5], {"time": [1, 2, 3, 4]})
 study = Pipeline(
     [
@@ -92,6 +96,9 @@ study = Pipeline(
         Forecast(),
     ]
 ).run(Study(casting(), Observations({"temperature": measured}, sd=1.5), seed=1))
+log.setLevel(logging.NOTSET)
+print(study.runs)
+print(study.forecast)
 plot.forecast(study)
 
 # %%
@@ -99,5 +106,6 @@ plot.forecast(study)
 # --------------------------
 # Each run's folder is kept, so what the program printed can be read with no new run.
 
-print(casting("stdout").run({"loss": [0.2], "start": [500]}).outputs["final"].item())
+again = casting("stdout").run({"loss": [0.2], "start": [500]})
+print(f"final: {again.outputs['final'].item():.1f}")
 scratch.cleanup()

@@ -142,13 +142,12 @@ print(table.round(3).to_string())
 # That is one world. Over 26 others, with x and w drawn uniformly, the same code gave this for year
 # 200. The intervals are the forecasts' own, of 95%.
 #
-# ===========  ============  ======================  =========  ==============
-# discrepancy  keeps true x  interval holds reality  RMSE (Sv)  median sd (Sv)
-# ===========  ============  ======================  =========  ==============
-# none         5             17                      0.54       0.25
-# direct       26            26                      0.68       0.89
-# structural   26            25                      0.41       0.45
-# ===========  ============  ======================  =========  ==============
+# .. code-block:: text
+#
+#    discrepancy  keeps true x  interval holds reality  RMSE (Sv)  median sd (Sv)
+#    none                    5                      17       0.54            0.25
+#    direct                 26                      26       0.68            0.89
+#    structural             26                      25       0.41            0.45
 #
 # The test flatters structural reification, because its richer model is reality itself. In practice
 # the direct link must also cover every deficiency that nobody has named.

@@ -44,8 +44,8 @@ symmetric = SymmetricEmulator(
 )
 
 # %%
-# Far apart, the energy is the dispersion :math:`-C/R^6`, and what that leaves out falls as
-# :math:`1/R^8`. And the energy cannot be below the sum of the wells between the atoms.
+# Far apart, the energy is the dispersion -C/R⁶, and what that leaves out falls as
+# 1/R⁸. And the energy cannot be below the sum of the wells between the atoms.
 
 asymptotic = KnownFormEmulator(
     mean=lambda inputs: -potential.DISPERSION * inputs["closeness"] ** 6,

@@ -25,8 +25,8 @@ from discframe_adapters import FunctionSimulator
 # %%
 # The model
 # ---------
-# The output is a cubic in :math:`\theta`, with noise that grows away from zero. We have seen one
-# value, 2, and three separate values of :math:`\theta` could have given it.
+# The output is a cubic in θ, with noise that grows away from zero. We have seen one
+# value, 2, and three separate values of θ could have given it.
 
 
 def cubic(theta, rng):
@@ -42,7 +42,7 @@ start = Study(simulator, Observations({"x": 2.0}, sd=0), seed=1)
 # %%
 # The tolerance
 # -------------
-# A run is accepted if it is within :math:`\epsilon` of the data. The black line is what that
+# A run is accepted if it is within ε of the data. The black line is what that
 # should give, by quadrature, and the dashed one is the true posterior. The sampler is right at
 # every tolerance, but only a small tolerance is near the truth.
 
@@ -75,7 +75,8 @@ methods = {
     method: ABC(1, method=method, draws=2000).run(start).posterior.details
     for method in ("smc", "mcmc", "rejection")
 }
-print(pd.DataFrame(methods).T[["calls", "acceptance_rate", "ess"]])
+costs = pd.DataFrame(methods.values(), index=list(methods))
+print(costs[["calls", "acceptance_rate", "ess"]].round(2))
 
 # %%
 # With no tolerance given, SMC goes on until it accepts under 2% of its runs.
@@ -85,7 +86,7 @@ figure = plot.generations(ABC().run(start))
 # %%
 # The tolerance is an error model
 # -------------------------------
-# ABC at :math:`\epsilon = 1` is the exact posterior for data that differ from the model by a
+# ABC at ε = 1 is the exact posterior for data that differ from the model by a
 # uniform error of up to 1. If we believe in an error, we can state it as a discrepancy, and there
 # is then no tolerance to choose. A Gaussian error of the same variance gives much the same answer.
 

@@ -21,9 +21,10 @@ counts = observations.values["count"].values
 # %%
 # The data
 # --------
-# A population grows by a factor :math:`r`, crashes when it is crowded, and is disturbed by noise of
-# size :math:`\sigma`. Each year we count a Poisson number with mean :math:`\phi N`. The data came
-# from known inputs, and yet another run at those same inputs looks nothing like them, year by year.
+# A population grows by a factor *r*, crashes when it is crowded, and is disturbed by noise of
+# size ``sigma``. Each year we count a Poisson number with mean ``phi`` times the population. The
+# data came from known inputs, and yet another run at those same inputs looks nothing like them,
+# year by year.
 
 figure, axes = plt.subplots(figsize=(8, 2.8), layout="constrained")
 axes.plot(ricker.TIME, counts, "ko-", markersize=3, label="observed")
@@ -56,18 +57,7 @@ print(study)
 # The estimates span thousands, so no one emulator could be precise where it matters. The later
 # waves see only the top.
 
-estimates = study.results["log_likelihood"]
-below = estimates["log_likelihood"].max() - estimates["log_likelihood"]
-figure, panels = plt.subplots(1, 3, figsize=(9, 3.2), sharey=True, layout="constrained")
-for panel, name in zip(panels, simulator.space, strict=True):
-    for wave, each in below.groupby(estimates["wave"]):
-        panel.plot(each[name], each, ".", markersize=3, label=f"wave {wave}")
-    panel.set(xlabel=name)
-panels[0].set_yscale("symlog", linthresh=10)
-panels[0].set(ylabel="log likelihood, below the best", ylim=(2 * below.max(), -1))
-figure.legend(
-    *panels[0].get_legend_handles_labels(), loc="outside right", markerscale=3
-)
+plot.log_likelihood(study)
 
 # %%
 # The posterior

@@ -25,7 +25,8 @@ from discframe import (
 )
 from discframe_adapters import FunctionSimulator
 
-logging.getLogger("discframe").setLevel(logging.ERROR)  # we tabulate its warnings below
+log = logging.getLogger("discframe")
+log.setLevel(logging.ERROR)  # we tabulate its warnings below
 
 # %%
 # The machine and the model
@@ -86,12 +87,15 @@ REPEATS = (1, 10, 100, 1000)
 studies = {
     (name, n): each.run(study_of(n)) for name, each in methods.items() for n in REPEATS
 }
+log.setLevel(logging.NOTSET)
 ends = pd.DataFrame(
     {key: interval(each) for key, each in studies.items()}, ["lower", "upper"]
 ).T
 print(ends.unstack(sort=False).swaplevel(axis=1)[list(REPEATS)].round(3).to_string())
 
 # %%
+# The table gives each interval by the number of repeats, with NaN where everything is ruled out.
+# The figure shows the same.
 
 figure, panels = plt.subplots(
     2, 3, sharex=True, sharey=True, figsize=(9, 5), layout="constrained"
