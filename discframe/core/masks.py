@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from discframe.core.arrays import WORKING_VALUES, chunks
 from discframe.core.errors import InputError
 from discframe.core.layout import Layout
 
@@ -15,8 +16,9 @@ def unmasked(layout: Layout, outputs: xr.Dataset, dim: str) -> Layout:
         somewhere = ~np.isnan(np.fmax.reduce(values).astype(float))
         kept.append(somewhere | ~somewhere.any())
         # A run that stops short has failed, and so has the odd one with a hole. Many have not.
-        gaps = (np.isnan(run[somewhere].astype(float)) for run in values)
-        holed = sum(bool((gap[:-1] & ~gap[1:]).any()) for gap in gaps)
+        parts = chunks(len(values), WORKING_VALUES // values.shape[1])
+        gaps = (np.isnan(values[part][:, somewhere].astype(float)) for part in parts)
+        holed = sum((gap[:, :-1] & ~gap[:, 1:]).any(axis=1).sum() for gap in gaps)
         if holed > max(1, len(values) / 10):
             raise InputError(
                 f"{masks_differ(name)} If those runs failed, leave out all their outputs."

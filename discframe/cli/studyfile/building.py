@@ -195,7 +195,7 @@ def _list(origin: type, parts: tuple[Any, ...], values: list[Any]) -> Any:
 
 def _array(values: list[Any]) -> Any:
     if values and all(isinstance(value, date) for value in values):
-        return np.array(values, "datetime64[ns]")
+        return np.array(values, "datetime64[us]")
     if len({isinstance(value, str) for value in values}) > 1:
         raise InputError("expected a list of numbers or a list of text, found both in one.")
     try:

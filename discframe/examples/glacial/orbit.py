@@ -32,7 +32,7 @@ class Orbit:
 
     @classmethod
     def berger(cls) -> "Orbit":
-        """From the package ``inso``, which ``pip install discframe[glacial]`` brings."""
+        """From the package ``inso``, which the extra ``glacial`` brings."""
         try:
             from inso.astro import AstroBerger1978
         except ImportError:
@@ -74,9 +74,7 @@ def _series(path: File, amplitude: str) -> Array:
     columns = amplitude, "rate_arcsec_per_yr", "phase_deg"
     table = Table.read(path, columns)
     table.require(columns)
-    for name in columns:
-        table.refuse(~np.isfinite(table.numbers(name)), name, "must be a number")
-    terms = zip(*(table.numbers(name)[:_TERMS] for name in columns), strict=True)
+    terms = zip(*(table.finite_numbers(name)[:_TERMS] for name in columns), strict=True)
     return np.asarray(
         sum(size * np.exp(1j * np.radians(rate / 3600 * _YEARS + at)) for size, rate, at in terms)
     )
