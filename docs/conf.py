@@ -1,6 +1,8 @@
 """Sphinx settings."""
 
+import re
 from importlib.metadata import version as installed_version
+from inspect import ismodule
 
 project = "discframe"
 release = installed_version("discframe")
@@ -20,7 +22,10 @@ myst_heading_anchors = 3
 
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-napoleon_use_ivar = True
+napoleon_numpy_docstring = False
+napoleon_attr_annotations = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
     "examples_dirs": "../tutorials",
@@ -30,9 +35,40 @@ sphinx_gallery_conf = {
     "abort_on_example_error": True,
     "write_computation_times": False,
     "capture_repr": (),
+    "doc_module": ("discframe", "discframe_adapters"),
+    "backreferences_dir": "reference/generated/uses",
+    "show_signature": False,
 }
 
 html_theme = "pydata_sphinx_theme"
 html_title = "discframe"
-html_theme_options = {"header_links_before_dropdown": 6}
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
+html_copy_source = False
+html_theme_options = {
+    "header_links_before_dropdown": 6,
+    "show_nav_level": 0,
+    "secondary_sidebar_items": ["page-toc", "sg_download_links"],
+}
 html_sidebars = {"index": [], "paper": [], "changelog": []}
+
+
+def tidy_defaults(app, what, name, obj, options, signature, returns):
+    """Show a default that attrs builds as an ellipsis, and a module by its name alone."""
+    if signature:
+        signature = re.sub(r"<module '(\S+)'[^>]*>", r"\1", signature.replace("=NOTHING", "=..."))
+    return signature, returns
+
+
+def tidy_attributes(app, what, name, obj, options, lines):
+    """Keep an attribute's first line whole, and hide a value that would show a path."""
+    if what in {"property", "attribute"} and lines and ": " in lines[0]:
+        lines[0] = f": {lines[0]}"  # napoleon takes whatever precedes the first colon as a type
+    if ismodule(obj):
+        lines += ["", ":meta hide-value:"]
+
+
+def setup(app):
+    """Adjust what autodoc shows."""
+    app.connect("autodoc-process-signature", tidy_defaults)
+    app.connect("autodoc-process-docstring", tidy_attributes, priority=400)  # before napoleon
