@@ -60,15 +60,19 @@ def tidy_defaults(app, what, name, obj, options, signature, returns):
     return signature, returns
 
 
-def tidy_attributes(app, what, name, obj, options, lines):
-    """Keep an attribute's first line whole, and hide a value that would show a path."""
+def keep_colons(app, what, name, obj, options, lines):
+    """Keep an attribute's first line whole."""
     if what in {"property", "attribute"} and lines and ": " in lines[0]:
         lines[0] = f": {lines[0]}"  # napoleon takes whatever precedes the first colon as a type
-    if ismodule(obj):
-        lines += ["", ":meta hide-value:"]
+
+
+def skip_modules(app, what, name, obj, skip, options):
+    """Leave out an attribute that holds a module, which would show its path and docstring."""
+    return ismodule(obj) or None
 
 
 def setup(app):
     """Adjust what autodoc shows."""
     app.connect("autodoc-process-signature", tidy_defaults)
-    app.connect("autodoc-process-docstring", tidy_attributes, priority=400)  # before napoleon
+    app.connect("autodoc-process-docstring", keep_colons, priority=400)  # before napoleon
+    app.connect("autodoc-skip-member", skip_modules)
