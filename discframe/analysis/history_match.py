@@ -22,6 +22,7 @@ from discframe.analysis.prediction import (
 )
 from discframe.analysis.selection import informative
 from discframe.analysis.stopping import is_confirmed, is_precise, keeps_nearly_all, second_look
+from discframe.analysis.stopwatch import Stopwatch
 from discframe.analysis.validation import cut_checked, note_unreachable, note_validation
 from discframe.core.arrays import Array
 from discframe.core.dependence import learns
@@ -198,6 +199,7 @@ class HistoryMatch(Analysis):
         # The run that showed what the outputs are belongs to this match.
         spent = int((study.runs.wave > len(study.region.waves)).sum()) if self.budget else 0
         wanted = size - int(study.region.contains(study.runs.input_array).sum()) // replicates
+        stopwatch = Stopwatch()
         for _ in range(self._most_batches(study)):
             if self.budget is not None:
                 wanted = min(wanted, (self.budget - spent) // replicates)
@@ -212,6 +214,8 @@ class HistoryMatch(Analysis):
             wanted = self.size(study)
             if reason := self._reason_to_stop(study, spent + replicates, was_empty):
                 break
+            if self.emulator is None:
+                stopwatch.suggest_direct(study)
         else:
             waves = counted(self._most_waves, "wave")
             limit = f"emulator error still mattered at its limit of {waves}"

@@ -3,10 +3,11 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class StudyRunner(Runner):
         executor: What to use in their place.
         retry_failed: Whether to make again the stored runs that failed.
         reuse: The fingerprint of another simulator, whose runs to take for this one's.
+
+    Attributes:
+        pace: The seconds that a run took in the latest batch; infinite before any is made.
     """
 
     simulator: Simulator | None = field(eq=id)
@@ -47,6 +51,7 @@ class StudyRunner(Runner):
     executor: Any = field(eq=id)
     retry_failed: bool = field()
     reuse: str | None = field()
+    pace: float = field(default=np.inf, init=False, eq=False)
     _busy: bool = field(default=False, init=False, eq=False)
     _store: RunStore | None = field(default=None, init=False, eq=False)
     _pool: LocalWorkers | None = field(default=None, init=False, eq=False)
@@ -97,12 +102,20 @@ class StudyRunner(Runner):
             self._store.begin()
             self._store.folder.write_text(self._store.folder.path / UNFINISHED, "")
         try:
-            yield from self.unkept().outcomes(make, calls)
+            yield from self._timed(self.unkept().outcomes(make, calls))
         except BaseException:
             with suppress(StoreError):  # the journal has the runs, and the first error matters more
                 self._seal()
             raise
         self._seal()
+
+    def _timed(self, outcomes: Outcomes) -> Outcomes:
+        start, runs = perf_counter(), 0
+        with closing(outcomes):
+            for call, outcome in outcomes:
+                runs += call.rows.stop - call.rows.start
+                self.pace = (perf_counter() - start) / runs
+                yield call, outcome
 
     def unkept(self) -> Runner:
         """A runner with the same executor or workers, which stores nothing."""

@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -250,3 +252,17 @@ def test_a_noisy_match_stops_when_more_runs_would_remove_little():
     assert study.results["settled"]
     assert len(study.region.waves) < 8
     assert exact - 0.02 < study.region.volume < 1.3 * exact
+
+
+@pytest.mark.parametrize("recalled", [False, True])
+def test_a_long_match_on_a_cheap_simulator_suggests_using_it_directly(
+    recalled, tmp_path, monkeypatch, caplog
+):
+    simulator = FunctionSimulator(bumpy, ParameterSpace(dict.fromkeys("abc", (0, 1))))
+    observed, match = Observations(bumpy(0.3, 0.6, 0.5), sd=0.001), HistoryMatch(waves=3)
+    if recalled:  # a slow simulator's runs come from its folder just as quickly
+        match.run(Study(simulator, observed, folder=tmp_path))
+    caplog.clear()
+    monkeypatch.setattr("discframe.analysis.stopwatch.perf_counter", count(1e12).__next__)
+    match.run(Study(simulator, observed, folder=tmp_path))
+    assert caplog.text.count("Mark it as fast") == (not recalled)
