@@ -59,8 +59,8 @@ def note_growth(study: Study, cautious: Region, added: int) -> Study:
     regained = 1 - cautious.contains(region.witnesses).mean() if region.volume else 0
     waves, were = ("Wave", "was") if len(bold) == 1 else ("Waves", "were")
     finding = (
-        f"{waves} {listing(bold)} assumed less discrepancy than was found in places, and {were} "
-        f"judged again with what was found. The region is now {100 * region.volume:.3g}% of the space"
+        f"{waves} {listing(bold)} in places assumed less discrepancy than was found, and {were} "
+        f"judged again with that. The region is now {100 * region.volume:.3g}% of the space"
     )
     if regained >= 0.005:
         finding += (
