@@ -67,7 +67,7 @@ def representative(candidates: Array, count: int, existing: Array) -> Index:
     while len(chosen) < count and free.any():
         gain = apart / (len(existing) + len(chosen) + 1) - crowd
         chosen.append(int(np.where(free, gain, -np.inf).argmax()))
-        distance = cdist(candidates, candidates[chosen[-1:]])[:, 0]
+        distance = cdist(candidates[chosen[-1:]], candidates)[0]  # a row is far quicker to fill
         apart, free = apart + distance, free * (distance > _SAME)
     return np.array(chosen, np.intp)
 
