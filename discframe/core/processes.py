@@ -31,6 +31,7 @@ _MATERN = {
     1.5: (2.1461932206205825, (1, 1)),
     2.5: (2.9046299750299163, (1 / 3, 1, 1)),
 }
+_MOST_MULTIPLIED = 500  # past so many equal steps, a Fourier transform beats the matrix
 _MOST_FACTORED = isqrt(WORKING_VALUES)
 _REACH = 20  # lengths, beyond which no correlation exceeds 1e-8
 _WAVES = 256
@@ -130,6 +131,22 @@ class StationaryProcess(Described):
             block *= self._at_lag(np.abs(here[:, None] - there))
         return block
 
+    def along(self, sites: Array, values: Array) -> Array:
+        """The correlation among ascending ``sites`` of one coordinate, times ``values``.
+
+        Args:
+            sites: (sites,), in units of the coordinate's length.
+            values: (sites, any).
+        """
+        size = len(sites)
+        even, step = np.linspace(sites[0], sites[-1], size, retstep=True)
+        if size > _MOST_MULTIPLIED and np.abs(sites - even).max() < 1e-10:
+            period = fft.next_fast_len(2 * size, real=True)
+            product = self._spectrum(step, period) * fft.rfft(values.T, period)
+            return np.asarray(fft.irfft(product, period)[:, :size].T)
+        parts = chunks(size, WORKING_VALUES // size)
+        return np.vstack([self._at_lag(abs(sites[part, None] - sites)) @ values for part in parts])
+
     def correlation(self, locations: Locations, others: Locations | None = None) -> Array:
         """The block (locations, others), each in row-major order; by default, with themselves."""
         here, there = (
@@ -161,6 +178,11 @@ class StationaryProcess(Described):
         rate, polynomial = _MATERN[self.smoothness]
         return np.asarray(np.polyval(polynomial, rate * lag) * np.exp(-rate * lag))
 
+    def _spectrum(self, step: float, period: int) -> Array:
+        """Equal steps lie on a circle, around which the correlation is a convolution: its gain."""
+        lags = step * np.minimum(np.arange(period), period - np.arange(period))
+        return np.asarray(fft.rfft(self._at_lag(lags)).real)
+
     def _on_grid(self, flat: Array) -> Callable[[int, np.random.Generator], Array] | None:
         """Colours white noise along one axis at a time, as the correlation is their product."""
         axes = _axes(flat)
@@ -188,11 +210,9 @@ class StationaryProcess(Described):
         steps = np.diff(sites[:, 0])
         if sites.shape[1] > 1 or np.ptp(steps) > 1e-5 * steps[0] or 8 * steps.sum() < _REACH:
             return None
-        # Equal steps lie on a circle, around which the correlation is a convolution.
         reach = int(_REACH / steps[0]) + 1
         period = fft.next_fast_len(max(size, reach) + reach, real=True)
-        lags = steps.mean() * np.minimum(np.arange(period), period - np.arange(period))
-        gain = np.sqrt(np.maximum(fft.rfft(self._at_lag(lags)).real, 0))
+        gain = np.sqrt(np.maximum(self._spectrum(steps.mean(), period), 0))
         return period, lambda white: fft.irfft(gain * fft.rfft(white), period)[..., :size]
 
     def _by_waves(self, flat: Array) -> Callable[[int, np.random.Generator], Array]:

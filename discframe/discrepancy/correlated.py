@@ -110,19 +110,17 @@ class Separable(Correlation):
         labels = [self.variable[both], self.strand[both], *self.positions[both].T]
         values, where = zip(*(np.unique(each, return_inverse=True) for each in labels), strict=True)
         shape = [len(each) for each in values]
-        if prod(shape) > 8 * len(both) or max(shape[2:]) ** 2 > 4 * WORKING_VALUES:
+        if prod(shape) > 8 * len(both):
             return Correlation.times(self, rows, columns, matrix)
         cells = np.asarray(np.ravel_multi_index(where, shape))
         spread = matching(np.arange(prod(shape)), cells[len(rows) :], matrix[None]).reshape(
             *shape, -1
         )
-        factors = {0: self.between.block(values[0], values[0])}
-        factors |= {
-            axis: self.process.between(*[values[axis][:, None]] * 2)
-            for axis in range(2, len(shape))
-        }
-        for axis, factor in factors.items():
-            spread = np.moveaxis(np.tensordot(factor, spread, (1, axis)), 0, axis)
+        spread = np.tensordot(self.between.block(values[0], values[0]), spread, 1)
+        for axis, sites in enumerate(values[2:], 2):
+            lines = spread.swapaxes(0, axis)
+            product = self.process.along(sites, lines.reshape(len(sites), -1))
+            spread = product.reshape(lines.shape).swapaxes(0, axis)
         return np.asarray(spread.reshape(prod(shape), -1)[cells[: len(rows)]])
 
     def _draw_family(self, count: int, cells: Index, rng: np.random.Generator) -> Array:

@@ -112,3 +112,13 @@ def test_a_large_grid_needs_little_more_memory_than_its_draws():
 def test_mistakes_are_named(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("smoothness", SMOOTHNESSES)
+@pytest.mark.parametrize(("count", "power"), [(1, 1), (9, 1), (501, 1), (501, 1.01)])
+def test_a_product_along_a_coordinate_is_that_with_the_matrix(smoothness, count, power):
+    sites = 7 + np.linspace(0, 3, count) ** power
+    values = np.random.default_rng(0).normal(size=(count, 2))
+    lags, where = np.unique(np.abs(sites[:, None] - sites).round(13), return_inverse=True)
+    product = StationaryProcess({"x": 1}, smoothness).along(sites, values)
+    np.testing.assert_allclose(product, matern(lags, smoothness)[where] @ values, atol=1e-8)
