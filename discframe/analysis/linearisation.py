@@ -1,6 +1,7 @@
 """Reality as a linear function of the inputs' normal scores, and the posterior that follows."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -123,7 +124,7 @@ class Linearisation:
     responses: Array
 
     @cached_property
-    def _whitener(self) -> Whitener:
+    def _whitener(self) -> Callable[[Array], Array]:
         each, first = np.arange(len(self.observations)), np.array([0])
         total = self.reality + self.observations.moments
         if (exact := total.variances[0] <= 0).any():
@@ -132,6 +133,8 @@ class Linearisation:
                 f"{listing(total.layout.take(exact).labels, 4)}, so it is infinitely informative. "
                 "Give the observations an sd, or state a discrepancy."
             )
+        if (variances := total.structure.uncorrelated(first, each)) is not None:
+            return partial(np.multiply, variances[:, :, None] ** -0.5)
         return Whitener(total.structure.block(first, each, each))
 
     def whiten(self, values: Array) -> Array:

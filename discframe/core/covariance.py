@@ -31,6 +31,10 @@ class Covariance(ABC):
         parts = chunks(len(rows), WORKING_VALUES // max(len(points) * len(columns), 1))
         return np.hstack([self.block(points, rows[part], columns) @ matrix for part in parts])
 
+    def uncorrelated(self, points: Index, outputs: Index) -> Array | None:
+        """The variances (points, outputs), if all the other entries are known to be zero."""
+        return None
+
 
 @frozen(eq=False)
 class Scaled(Covariance):
@@ -64,6 +68,13 @@ class Scaled(Covariance):
             inner = by_columns(lambda flat: correlation.times(rows, columns, flat), inner)
         product = self.sd[np.ix_(at, rows)][:, :, None] * inner
         return np.broadcast_to(product, (len(points), *product.shape[1:]))
+
+    def uncorrelated(self, points: Index, outputs: Index) -> Array | None:
+        """The variances, if nothing else counts."""
+        if self.correlation is not None or len(np.unique(outputs)) < len(outputs):
+            return None
+        variances = self.sd[np.ix_(points, outputs)] ** 2
+        return variances if np.isfinite(variances).all() else None  # NaN fills a row and a column
 
 
 @frozen(eq=False)
@@ -126,8 +137,12 @@ class Sum(Covariance):
     def block(self, points: Index, rows: Index, columns: Index) -> Array:
         """The entries (points, rows, columns)."""
         total = np.zeros((len(points), len(rows), len(columns)))
+        square, diagonal = np.array_equal(rows, columns), np.arange(len(rows))
         for part in self.parts:
-            total += part.block(points, rows, columns)
+            if square and (variances := part.uncorrelated(points, rows)) is not None:
+                total[:, diagonal, diagonal] += variances
+            else:
+                total += part.block(points, rows, columns)
         return total
 
     def draw(self, points: Index, outputs: Index, rng: np.random.Generator) -> Array:
@@ -142,6 +157,15 @@ class Sum(Covariance):
         total = np.zeros((len(points), len(rows), matrix.shape[2]))
         for part in self.parts:
             total += part.times(points, rows, columns, matrix)
+        return total
+
+    def uncorrelated(self, points: Index, outputs: Index) -> Array | None:
+        """The variances, if nothing else counts."""
+        total = np.zeros((len(points), len(outputs)))
+        for part in self.parts:
+            if (variances := part.uncorrelated(points, outputs)) is None:
+                return None
+            total += variances
         return total
 
 
@@ -175,6 +199,14 @@ class Mapped(Covariance):
         inner = self.source.times(points, self.outputs[rows], self.outputs[columns], matrix)
         return self.factor[np.ix_(points, rows)][:, :, None] * inner
 
+    def uncorrelated(self, points: Index, outputs: Index) -> Array | None:
+        """The variances, if nothing else counts."""
+        variances = self.source.uncorrelated(points, self.outputs[outputs])
+        if variances is None or self.factor is None:
+            return variances
+        variances = variances * self.factor[np.ix_(points, outputs)] ** 2
+        return variances if np.isfinite(variances).all() else None
+
 
 @frozen(eq=False)
 class AtPoints(Covariance):
@@ -194,6 +226,10 @@ class AtPoints(Covariance):
     def times(self, points: Index, rows: Index, columns: Index, matrix: Array) -> Array:
         """Those entries times a matrix."""
         return self.source.times(self.points[points], rows, columns, matrix)
+
+    def uncorrelated(self, points: Index, outputs: Index) -> Array | None:
+        """The variances, if nothing else counts."""
+        return self.source.uncorrelated(self.points[points], outputs)
 
 
 @frozen(eq=False)

@@ -135,3 +135,22 @@ def test_intervals_and_scores_are_gaussian():
         "rmse": 61**0.5,
     }
     assert scores == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("outputs", [[3, 0, 2], [1, 2, 1]])
+@pytest.mark.parametrize("missing", [False, True])
+def test_uncorrelated_parts_fill_a_diagonal_unless_outputs_repeat_or_are_missing(outputs, missing):
+    sd, nugget, factor = np.random.default_rng(0).uniform(0.5, 2, (3, 2, 4))
+    factor[1, 2] = np.nan if missing else factor[1, 2]
+    moments = Moments.exact(series(4), sd).plus(0, sd).times(factor).plus(0, nugget)
+    scaled = (sd * factor)[:, :, None] * np.eye(4) * (sd * factor)[:, None]
+    dense = scaled + nugget[:, None] ** 2 * np.eye(4)
+    points, outputs = np.array([1, 0]), np.array(outputs)
+
+    block = moments.structure.block(points, outputs, outputs)
+    np.testing.assert_allclose(block, dense[np.ix_(points, outputs, outputs)])
+    variances = moments.structure.uncorrelated(points, outputs)
+    if missing or len(set(outputs)) < len(outputs):
+        assert variances is None
+    else:
+        np.testing.assert_allclose(variances, block.diagonal(0, 1, 2))
