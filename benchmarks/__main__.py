@@ -6,7 +6,17 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_limits
 
-NAMES = ("abc", "emulation", "fields", "forecast", "matching", "paper", "running", "statespace")
+NAMES = (
+    "abc",
+    "emulation",
+    "features",
+    "fields",
+    "forecast",
+    "matching",
+    "paper",
+    "running",
+    "statespace",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
