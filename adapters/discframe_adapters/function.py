@@ -16,6 +16,7 @@ from discframe.core.errors import InputError, SimulatorError, instance
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
 from discframe_adapters.names import check_names, distinct, for_model, scalar_inputs
+from discframe_adapters.plain import as_settings, require_series
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.varying import Varying
 
@@ -28,6 +29,10 @@ def _coords(given: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
         raise InputError(f"coords must be such as {{'time': times}}, not {given!r:.60}.")
     tables = {dim: each for dim, each in given.items() if isinstance(each, Mapping)}
     return {**given, **as_coords(tables)}
+
+
+def _is_dated(value: object) -> bool:
+    return isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex)
 
 
 @frozen(eq=False, kw_only=True, repr=False)
@@ -44,6 +49,8 @@ class FunctionSimulator(Simulator):
         varying: The grid of each input or setting that may vary over time, space or groups,
             such as ``{"rate": {"time": times}}``, or ``{"rate": "time"}`` for one in ``coords``.
             It always arrives as an array on that grid (after runs), perturbed or not.
+        forcing: Arguments that are series: each a pandas Series, a DataArray along ``time``, or
+            ``{"time": [...], "values": [...]}``. Each arrives whole, as an array (after runs).
         outputs: Names for the entries along a returned array's first axis (after runs), or for
             the items of a returned tuple. Without them, an array is one output, ``output``.
         coords: Labels for the axes of plain arrays, such as ``{"time": times}`` or
@@ -58,6 +65,7 @@ class FunctionSimulator(Simulator):
     space: ParameterSpace = field(kw_only=False, validator=instance(ParameterSpace))
     _settings: Mapping[str, Any] = field(factory=dict)  # as given; ``settings`` has them all
     varying: Mapping[str, Any] = field(factory=dict)
+    forcing: Mapping[str, Any] = field(factory=dict, converter=as_settings)
     outputs: str | Sequence[str] | None = field(default=None, validator=distinct)
     coords: Mapping[str, ArrayLike] = field(factory=dict, converter=_coords)
     vectorised: bool = False
@@ -68,14 +76,27 @@ class FunctionSimulator(Simulator):
     _varying: Varying = field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        check_names(self.space, self._settings)
-        arguments = Arguments.of(self.function)
-        arguments.check([*self.space.arguments, *self._settings], optional=_RANDOMNESS)
-        settings = {**arguments.constants([*self.space.arguments, *_RANDOMNESS]), **self._settings}
-        varying = Varying.of(self.varying, scalar_inputs(self.space), settings, self.coords)
+        check_names(self.space, self._settings, self.forcing)
+        for name, series in self.forcing.items():
+            require_series(name, series)
+        given = [*self.space.arguments, *self._settings, *self.forcing]
+        Arguments.of(self.function).check(given, optional=_RANDOMNESS)
+        settings = {**self._constants, **as_settings(self._dated)}
+        grids = {**self.forcing, **self.varying} if self.forcing else self.varying
+        varying = Varying.of(grids, scalar_inputs(self.space), settings, self.coords)
         object.__setattr__(self, "_varying", varying)
         object.__setattr__(self, "settings", settings | varying.settings | self.space.variations)
         object.__setattr__(self, "stochastic", bool(self._randomness))
+
+    @cached_property
+    def _constants(self) -> dict[str, Any]:
+        defaults = Arguments.of(self.function).constants([*self.space.arguments, *_RANDOMNESS])
+        return {**defaults, **self._settings, **self.forcing}
+
+    @cached_property
+    def _dated(self) -> dict[str, Any]:
+        """The defaults that are dated Series. As settings they are DataArrays along ``time``."""
+        return {name: default for name, default in self._constants.items() if _is_dated(default)}
 
     @cached_property
     def _randomness(self) -> list[str]:
@@ -89,8 +110,17 @@ class FunctionSimulator(Simulator):
         )
         # What is labelled by default stays so when it is perturbed.
         for name, value in values.items():
-            default = None if name in self.varying else self.settings.get(name)
-            if isinstance(default, xr.DataArray) and value is not default:
+            default = None if name in self._varying.grids else self.settings.get(name)
+            if not isinstance(default, xr.DataArray):
+                continue
+            if (series := self._dated.get(name)) is not None:
+                if value is default:
+                    values[name] = series
+                elif self.vectorised:
+                    values[name] = pd.DataFrame(value, columns=series.index)
+                else:
+                    values[name] = pd.Series(value, series.index, name=series.name)
+            elif value is not default:
                 dims = (*["run"] * self.vectorised, *default.dims)
                 values[name] = xr.DataArray(
                     value, default.coords, dims, default.name, default.attrs

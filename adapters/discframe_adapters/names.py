@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from discframe.core.errors import InputError
+from discframe.core.errors import InputError, listing
 from discframe.core.space import ParameterSpace
 
 
@@ -33,10 +33,16 @@ def scalar_inputs(space: ParameterSpace) -> list[str]:
 
 
 def check_names(
-    space: ParameterSpace, settings: Collection[str], *, stochastic: bool = False
+    space: ParameterSpace,
+    settings: Collection[str],
+    forcing: Collection[str] = (),
+    *,
+    stochastic: bool = False,
 ) -> None:
     """Refuse a name that would stand for two things."""
-    for name in settings:
+    if twice := {*settings} & {*forcing}:
+        raise InputError(f"{listing(sorted(twice))} cannot be in both settings and forcing.")
+    for name in (*settings, *forcing):
         if name in (*space, *space.fields):
             raise InputError(f"{name!r} is both an input and a setting.")
     if stochastic and "seed" in (*space, *settings):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -13,12 +14,14 @@ from discframe.core.simulator import Simulator
 
 
 def as_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults, in which a table such as ``{"time": [0, 1], "values": 1.0}`` is a path."""
+    """The defaults, in which a Series, or a table ``{"time": [0, 1], "values": 1}``, is a path."""
     return {name: _setting(name, default) for name, default in given.items()}
 
 
 def _setting(name: str, default: Any) -> Any:
     try:
+        if isinstance(default, pd.Series):
+            default = {"time": default.index.values, "values": default.to_numpy()}
         if isinstance(default, Mapping):
             grid = as_grid({dim: labels for dim, labels in default.items() if dim != "values"})
             default = grid.copy(data=np.broadcast_to(default["values"], grid.shape).copy())
@@ -30,6 +33,22 @@ def _setting(name: str, default: Any) -> Any:
         f"The setting {name!r} must be a number, text, an array, or a path such as "
         f"{{'time': [0, 1], 'values': [1.0, 1.0]}}, not {default!r:.60}."
     )
+
+
+def is_series(value: object) -> bool:
+    """Whether it is a DataArray along ``time``."""
+    return isinstance(value, xr.DataArray) and "time" in value.dims
+
+
+def require_series(name: str, series: Any) -> None:
+    """Refuse a forcing that has no times, or has gaps."""
+    if not is_series(series):
+        raise InputError(
+            f"{name!r} needs a coordinate time. Give a pandas Series, a DataArray along time, or "
+            "{'time': [...], 'values': [...]}."
+        )
+    if series.isnull().any():
+        raise InputError(f"{name!r} has missing values. Fill them in, or drop their times.")
 
 
 def plain(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

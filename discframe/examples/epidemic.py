@@ -41,7 +41,8 @@ def seir(
 def simulator(ranges: Mapping[str, tuple[float, float]] = RANGES) -> ODESimulator:
     """The model, from 40 exposed and 20 infectious. ``ranges`` may add ``distancing``."""
     start = {"susceptible": POPULATION - 60, "exposed": 40, "infectious": 20}
-    return ODESimulator(seir, ParameterSpace(ranges), start, DAYS, rtol=1e-6)
+    # Distancing sets in smoothly, so there is no pulse for a long step to miss.
+    return ODESimulator(seir, ParameterSpace(ranges), start, DAYS, rtol=1e-6, max_step=7)
 
 
 def perturbations() -> list[Perturbation]:

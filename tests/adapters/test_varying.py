@@ -39,6 +39,7 @@ def test_an_ode_follows_a_dated_forcing_through_a_brief_pulse(stiff):
         {"water": 1},
         pd.date_range("2024-01-01", periods=3, freq="50D"),
         forcing={"rain": xr.DataArray([0, 0, 8.0, 0, 0], {"time": dates})},
+        start="2024-01-01",
         stiff=stiff,
     )
     np.testing.assert_allclose(simulator.run({"rate": [2]}).output_array, [[1, 1, 5]], 1e-6)

@@ -1,11 +1,11 @@
 """A user's ``rates``, bound to the parameters of an ensemble of runs."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, Index
 from discframe.core.errors import InputError, SimulatorError, listing
@@ -53,10 +53,13 @@ class Equations:
         given: Mapping[str, Array],
         defaults: Mapping[str, Any],
         clock: Clock,
+        held: Collection[str],
     ) -> Self:
         """Take each parameter from the inputs and changed settings ``given``, or ``defaults``."""
         paths = {
-            name: path for name in parameters if (path := varied(name, given, defaults, clock))
+            name: path
+            for name in parameters
+            if (path := varied(name, given, defaults, clock, held=name in held))
         }
         steady = [name for name in parameters if name not in paths]
         shared = {name: defaults[name] for name in steady if name not in given}
@@ -89,6 +92,19 @@ class Equations:
         for row, change in enumerate(changes):
             rates[row] = change
         return rates
+
+    def reads_time(self, start: float, initial: Array) -> bool:
+        """Whether ``rates`` itself uses its time: it then fails if given something else.
+
+        Trying some times instead could miss the very pulse that is feared.
+        """
+        blind = evolve(self, rates=lambda _, y, /, **rest: self.rates(object(), y, **rest))
+        try:
+            with np.errstate(all="ignore"):
+                blind.rates_of(np.array([0]))(np.full(1, start), initial[:, :1].copy())
+        except Exception:
+            return True
+        return False
 
     def require_independent(self, start: float, initial: Array) -> None:
         """Refuse rates that were written for one run, which may mix runs without any error."""

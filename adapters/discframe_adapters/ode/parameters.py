@@ -19,7 +19,7 @@ Clock = Callable[[Any], Array]
 
 
 def varied(
-    name: str, given: Mapping[str, Array], defaults: Mapping[str, Any], clock: Clock
+    name: str, given: Mapping[str, Array], defaults: Mapping[str, Any], clock: Clock, *, held: bool
 ) -> Path | None:
     """The path of value x ``variation.NAME`` + ``offset.NAME``; None if it is a plain constant.
 
@@ -28,14 +28,15 @@ def varied(
         given: The inputs and the changed settings, with runs first.
         defaults: The simulator's settings.
         clock: Reads a grid's times.
+        held: Whether a series keeps each value until its next time.
     """
     default, grid = defaults.get(name), defaults.get(f"variation.{name}")
     if isinstance(default, xr.DataArray):
-        return _path(default, given.get(name), clock, smooth=False)
+        return _path(default, given.get(name), clock, degree=0 if held else 1)
     if grid is not None and isinstance(grid.attrs.get("field"), FieldParameter):
-        return _path(grid, given[name], clock, smooth=True)
+        return _path(grid, given[name], clock, degree=3)
     factor, offset = (
-        _path(defaults[setting], given[setting], clock, smooth=True) if setting in given else None
+        _path(defaults[setting], given[setting], clock, degree=3) if setting in given else None
         for setting in (f"variation.{name}", f"offset.{name}")
     )
     shape = () if grid is None else [size for dim, size in grid.sizes.items() if dim != "time"]
@@ -58,25 +59,28 @@ def varied(
     return bound
 
 
-def _path(grid: xr.DataArray, drawn: Array | None, clock: Clock, *, smooth: bool) -> Path:
+def _path(grid: xr.DataArray, drawn: Array | None, clock: Clock, *, degree: int) -> Path:
     """Interpolates the drawn values in time, or else the grid's own, which all runs share."""
     values, stride = (grid.values[None], 0) if drawn is None else (drawn, 1)
     if "time" not in grid.dims:
         return lambda runs: partial(_steady, np.moveaxis(values[runs * stride], 0, -1))
     knots, values = clock(grid["time"].values), np.moveaxis(values, 1 + grid.dims.index("time"), 0)
     steps = np.diff(knots)
-    if smooth:
+    if degree == 3:
         pieces = CubicSpline(knots, values).c
+    elif degree == 0:
+        pieces = values[None, :-1]
     else:
         slopes = (np.diff(values, axis=0).T / steps).T
         pieces = np.stack([slopes, values[:-1]])
     # As (run and interval, the other axes reversed, power), for one gather a call.
     pieces = np.moveaxis(pieces.T, -3, 0)
     pieces = np.moveaxis(pieces, -2, 1).reshape(-1, *pieces.shape[1:-2], pieces.shape[-1])
-    even = np.ptp(steps) < 1e-9 * steps[0]
+    # Division is quicker than a search, but its rounding could land on the wrong side of a jump.
+    even = degree > 0 and np.ptp(steps) < 1e-9 * steps[0]
 
     def at(first: Index, time: Array) -> Array:
-        after = (time - knots[0]) / steps[0] if even else knots.searchsorted(time, "right") - 1
+        after = (time - knots[0]) / steps[0] if even else knots[1:].searchsorted(time, "right")
         interval = np.minimum(after.astype(int), len(steps) - 1)
         value, *lower = pieces.take(first + interval, axis=0).T
         since = time - knots[interval]

@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from discframe.core.arrays import Array
 from discframe.core.display import brief
-from discframe.core.errors import InputError, count, instance, listing, positive, unknown
+from discframe.core.errors import InputError, count, instance, positive, unknown
 from discframe.core.layout import Layout
 from discframe.core.simulator import Simulator
 from discframe.core.space import ParameterSpace
-from discframe_adapters.names import check_names, scalar_inputs
+from discframe_adapters.names import as_names, check_names, scalar_inputs
 from discframe_adapters.ode.equations import Equations, parameters_of
 from discframe_adapters.ode.solver import Jump, Solver
-from discframe_adapters.ode.timeline import Timeline, as_times, is_series
-from discframe_adapters.plain import as_settings
+from discframe_adapters.ode.timeline import Timeline, as_times
+from discframe_adapters.plain import as_settings, is_series
 from discframe_adapters.signatures import Arguments
 from discframe_adapters.varying import Varying
 
@@ -48,15 +48,19 @@ class ODESimulator(Simulator):
         varying: The grid of each parameter that may differ between groups or places, such as
             ``{"contact": {"age": ages}}``; ``rates`` gets it as ``(*grid, runs)``. Put ``time`` in
             the grid if it may vary in time as well. Any other parameter can vary in time.
-        forcing: Arguments of ``rates`` that are series: each a DataArray along ``time``, or
-            ``{"time": [...], "values": [...]}``. ``rates`` gets them interpolated linearly.
-        start: When ``initial`` holds; by default, the first of ``times``.
+        forcing: Arguments of ``rates`` that are series: each a pandas Series, a DataArray along
+            ``time``, or ``{"time": [...], "values": [...]}``. They are interpolated linearly.
+        held: Those of ``forcing`` that instead keep each value until their next time, as doses
+            and daily totals do.
+        start: When ``initial`` holds; by default, the first of ``times``. It must be given if a
+            forcing begins before that.
         stiff: Whether to use an implicit Rosenbrock method in place of Dormand-Prince.
         rtol: The error allowed in a step, relative to each state.
         atol: The error allowed on top of that. By default it is 1e-6 x ``rtol`` x the smallest
             starting value that is not zero, so it follows the states' units.
-        max_step: The longest step; by default 1/20 of the span. Set it below the length of any
-            brief pulse written into ``rates``, which a step could otherwise pass over.
+        max_step: The longest step, which must be shorter than any pulse written into ``rates``.
+            By default it is 1/20 of the span; or if ``rates`` uses its time, 1/200, and the
+            solver also stops at each of ``times``.
         intervals: Into how many equal intervals time-varying parameters and noise divide the span.
         fast: Whether 100,000 runs are affordable, so that analyses need no emulator.
         version: Change this to make stored runs stale, as when a file that it reads changes.
@@ -69,6 +73,7 @@ class ODESimulator(Simulator):
     _settings: Mapping[str, Any] = field(factory=dict)  # as given; ``settings`` has them all
     varying: Mapping[str, Any] = field(factory=dict, validator=instance(Mapping))
     forcing: Mapping[str, Any] = field(factory=dict, converter=as_settings)
+    held: tuple[str, ...] = field(default=(), converter=as_names)
     start: Any = None
     stiff: bool = False
     rtol: float = field(default=1e-7, validator=positive)
@@ -107,9 +112,10 @@ class ODESimulator(Simulator):
                 )
 
     def _check_parameters(self) -> None:
-        if twice := self._settings.keys() & self.forcing.keys():
-            raise InputError(f"{listing(sorted(twice))} cannot be in both settings and forcing.")
-        check_names(self.space, [*self._settings, *self.forcing])
+        check_names(self.space, self._settings, self.forcing)
+        for name in self.held:
+            if name not in self.forcing:
+                raise InputError(f"In held, {unknown('forcing', name, self.forcing)}")
         starts = [value for value in self.initial.values() if isinstance(value, str)]
         inputs = [n for n in self.space.arguments if n not in starts or self._arguments.takes(n)]
         self._arguments.check([*inputs, *self._settings, *self.forcing])
@@ -152,6 +158,8 @@ class ODESimulator(Simulator):
             grid = self.forcing.get(name, settings.get(f"variation.{name}", settings.get(name)))
             if name in self.forcing or is_series(grid):
                 self._timeline.require_covered(name, grid)
+            if is_series(settings.get(name)):
+                self._timeline.require_start(name, settings[name])
         return settings
 
     def _variations(self, constants: Mapping[str, Any]) -> dict[str, xr.DataArray]:
@@ -188,26 +196,32 @@ class ODESimulator(Simulator):
             {**inputs, **changed},
             self.settings,
             self._timeline.elapsed,
+            self.held,
         )
         begin, end = self._timeline.span
         equations.require_independent(begin, initial)
+        reported = self._timeline.elapsed(self.times)
+        # Error control cannot notice a pulse that falls between the times that a step tries.
+        wary = self.max_step is None and equations.reads_time(begin, initial)
         solver = Solver(
             equations.rates_of,
-            self._timeline.elapsed(self.times),
+            reported,
             rtol,
             np.broadcast_to(atol, initial.shape),
-            self.max_step or (end - begin) / 20,
+            self.max_step or (end - begin) / (200 if wary else 20),
             self.stiff,
+            abrupt=wary or bool(self.held),
         )
-        jumps = merge(self._jumps(settings, changed), self._corners(), key=lambda jump: jump[0])
+        stops = self._stops(reported if wary else [])
+        jumps = merge(self._jumps(settings, changed), stops, key=lambda jump: jump[0])
         solution = solver.solve(begin, initial, jumps)
         return {state: solution[:, row].T for row, state in enumerate(self.initial)}
 
-    def _corners(self) -> Iterator[tuple[float, Jump]]:
+    def _stops(self, also: ArrayLike) -> Iterator[tuple[float, Jump]]:
         """Stops at each time of a forcing, so that no step straddles a corner or misses a pulse."""
         series = [self.settings[n] for n in self._parameters if is_series(self.settings.get(n))]
         times = [self._timeline.elapsed(each["time"].values) for each in series]
-        for time in np.unique(np.concatenate([[], *times])):
+        for time in np.unique(np.concatenate([also, *times])):
             if self._knots[0] < time < self._knots[-1]:
                 yield time, lambda states: states
 

@@ -29,6 +29,8 @@ class Solver:
         atol: The absolute tolerance of each state in each run, (states, runs).
         max_step: The longest step.
         stiff: Whether to use the implicit method.
+        abrupt: Whether the rates may jump where the solver stops, so that each stretch must see
+            only its own side.
     """
 
     rates_of: Callable[[Index], Rates]
@@ -37,6 +39,7 @@ class Solver:
     atol: Array
     max_step: float
     stiff: bool
+    abrupt: bool
 
     def solve(
         self, start: float, initial: Array, jumps: Iterable[tuple[float, Jump]] = ()
@@ -70,7 +73,7 @@ class Solver:
         states[:] = np.nan
         if not runs.size:
             return
-        rates = self.rates_of(runs)
+        rates = self._rates(runs, start, stop)
         rate = rates(time, state)
         for _ in range(MOST_STEPS + int((stop - start) / self.max_step)):
             last = sizes[runs] >= stop - time
@@ -97,7 +100,14 @@ class Solver:
                 return
             if not going.all():
                 runs, time, state, rate = runs[going], time[going], state[:, going], rate[:, going]
-                rates = self.rates_of(runs)
+                rates = self._rates(runs, start, stop)
+
+    def _rates(self, runs: Index, start: float, stop: float) -> Rates:
+        rates = self.rates_of(runs)
+        if not self.abrupt:
+            return rates
+        first, last = np.nextafter(start, stop), np.nextafter(stop, start)
+        return lambda time, state: rates(np.minimum(np.maximum(time, first), last), state)
 
     def _report(
         self,

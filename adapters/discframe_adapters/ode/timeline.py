@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from attrs import frozen
 from numpy.typing import ArrayLike, NDArray
 
 from discframe.core.arrays import Array
 from discframe.core.coordinates import as_coords
 from discframe.core.errors import InputError, listing
+from discframe_adapters.plain import require_series
 
 
 def as_times(times: ArrayLike) -> NDArray[Any]:
@@ -31,11 +31,6 @@ def as_times(times: ArrayLike) -> NDArray[Any]:
     raise InputError(
         f"Times must be numbers, or dates from 1678 to 2261, not {listing(array.ravel(), 2)}."
     )
-
-
-def is_series(value: object) -> bool:
-    """Whether it is a DataArray along ``time``."""
-    return isinstance(value, xr.DataArray) and "time" in value.dims
 
 
 @frozen(eq=False)
@@ -79,15 +74,42 @@ class Timeline:
 
     def require_covered(self, name: str, series: Any) -> None:
         """Refuse what is no series, has gaps, or would have to be extrapolated."""
-        times = self.elapsed(series["time"].values) if is_series(series) else np.full(1, np.nan)
-        start, end = self.span
-        slack = 1e-9 * (end - start)
-        if not (
-            (np.diff(times) > 0).all() and times[0] <= start + slack and times[-1] >= end - slack
-        ):
+        require_series(name, series)
+        labels = series["time"].values
+        times, (start, end) = self.elapsed(labels), self.span
+        if not (rising := np.diff(times) > 0).all():
+            before, after = labels[rising.argmin() :][:2]
+            jump = f" For a jump, give the time once, and the simulator held={name!r}."
             raise InputError(
-                f"{name!r} needs a coordinate time that increases, from no later than the start "
-                "to no earlier than the last of times."
+                f"The times of {name!r} must increase, but {_shown(before)} is followed by "
+                f"{_shown(after)}.{jump if before == after else ''}"
             )
-        if series.isnull().any():
-            raise InputError(f"{name!r} has missing values. Fill them in, or drop their times.")
+        if times[0] > start + self._slack:
+            raise InputError(
+                f"{name!r} begins at {_shown(labels[0])}, but must begin no later than the start, "
+                f"{_shown(self._origin)}."
+            )
+        if times[-1] < end - self._slack:
+            raise InputError(
+                f"{name!r} ends at {_shown(labels[-1])}, but must end no earlier than the last of "
+                f"times, {_shown(self.times[-1])}."
+            )
+
+    def require_start(self, name: str, series: Any) -> None:
+        """Refuse to guess the start, if that would leave out the beginning of a forcing."""
+        first = series["time"].values[0]
+        if self.start is None and self.elapsed(first) < self.span[0] - self._slack:
+            raise InputError(
+                f"{name!r} begins at {_shown(first)}, before the first of times, "
+                f"{_shown(self.times[0])}. Say with start= when the states have their initial "
+                "values."
+            )
+
+    @property
+    def _slack(self) -> float:
+        return 1e-9 * (self.span[1] - self.span[0])
+
+
+def _shown(time: Any) -> str:
+    label = as_times(time)
+    return str(np.datetime_as_string(label, "auto")) if label.dtype.kind == "M" else f"{label:.10g}"
