@@ -109,8 +109,8 @@ def test_the_built_in_perturbations_pass(ode):
     every = [
         df.FixedParameter("inflow", stats.norm(1, 0.1)),
         df.InitialCondition("mass", stats.norm(3, 0.1)),
-        df.TimeVarying("a", 0.1, 1.0),
-        df.StateNoise("mass", 0.1),
+        df.TimeVarying("a", relative_sd=0.1, timescale=1.0),
+        df.StateNoise("mass", relative_sd=0.1),
         df.SolverTolerance(),
     ]
     for each in [*every, df.Combined(every)]:
@@ -288,5 +288,5 @@ def test_the_check_of_storing_agrees_with_a_real_folder(tmp_path, sd, passes):
 
 
 def test_pytest_is_not_needed():
-    code = "import sys, discframe.testing; sys.exit('pytest' in sys.modules)"
+    code = "import sys; sys.modules['pytest'] = None; import discframe.testing"
     subprocess.run([sys.executable, "-c", code], check=True)
