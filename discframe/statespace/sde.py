@@ -33,11 +33,11 @@ class SDEModel(StateSpaceModel):
 
     @abstractmethod
     def drift(self, state: State, time: Values, inputs: Inputs) -> State:
-        """A for each part of the state that has one, forcing included."""
+        """The drift a of each part of the state that has one, forcing included."""
 
     @abstractmethod
     def diffusion(self, state: State, time: Values, inputs: Inputs) -> State:
-        """S for each part of the state that has noise."""
+        """The size s of the noise for each part of the state that has any."""
 
     def switch(self, state: State, time: Values, inputs: Inputs) -> State:
         """New values for any parts of the state, after each step: regimes, resets and bounds."""
