@@ -17,6 +17,8 @@ from .analysis.history_match import HistoryMatch as HistoryMatch
 from .analysis.informed import InformedSubspace as InformedSubspace
 from .analysis.linearisation import LaplacePosterior as LaplacePosterior
 from .analysis.reduction import Reduction as Reduction
+from .analysis.risk import Risk as Risk
+from .analysis.risk import Thresholds as Thresholds
 from .analysis.scaling import DiscrepancyScaling as DiscrepancyScaling
 from .analysis.scaling import Response as Response
 from .analysis.summaries import LinearSummaries as LinearSummaries
@@ -27,7 +29,6 @@ from .core.consistency import Consistency as Consistency
 from .core.correlation import LowRankCorrelation as LowRankCorrelation
 from .core.derived import Derived as Derived
 from .core.derived import DerivedOutput as DerivedOutput
-from .core.derived import Peak as Peak
 from .core.derived import ReplicateMean as ReplicateMean
 from .core.derived import ReplicateVariance as ReplicateVariance
 from .core.derived import Total as Total
@@ -49,6 +50,8 @@ from .core.layout import Layout as Layout
 from .core.moments import Moments as Moments
 from .core.observations import Observations as Observations
 from .core.parameter import Parameter as Parameter
+from .core.peaks import Peak as Peak
+from .core.peaks import Trough as Trough
 from .core.perturbation import Perturbation as Perturbation
 from .core.posterior import Posterior as Posterior
 from .core.predictor import Predictor as Predictor

@@ -1,18 +1,21 @@
 """Outputs that are computed from a run's other outputs, and so cost no new runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from attrs import field, frozen
+from attrs import frozen
 
-from discframe.core.arrays import Array, divide
+from discframe.core.arrays import Array
 from discframe.core.display import Described
-from discframe.core.errors import DerivationError, InputError, count, unknown
+from discframe.core.errors import DerivationError, InputError, StoreError, unknown
 from discframe.core.grid import STATISTIC
+
+ORIGIN = "relative_to"
+"""The attribute that says from where to measure a variable, such as a time, for a share of it."""
 
 
 class DerivedOutput(Described, ABC):
@@ -24,6 +27,56 @@ class DerivedOutput(Described, ABC):
 
         The coordinate ``input_number`` is the same for runs at the same inputs.
         """
+
+    @property
+    def makes(self) -> tuple[str, ...] | None:
+        """The new variables' names, if known. It is then skipped where none is needed."""
+        return None
+
+    @property
+    def reads(self) -> tuple[str, ...] | None:
+        """The variables that it uses; None for any that come before it."""
+        return None
+
+
+def needed_for(
+    names: Iterable[str], derived: Sequence[DerivedOutput], simulated: Iterable[str]
+) -> tuple[DerivedOutput, ...]:
+    """Those of ``derived`` on which the variables ``names`` depend, given those ``simulated``."""
+    given = set(simulated)
+    lacking, needed = set(names) - given, list[DerivedOutput]()
+    for at, output in reversed(list(enumerate(derived))):
+        if lacking and (output.makes is None or lacking.intersection(output.makes)):
+            if output.reads is None:
+                return (*derived[: at + 1], *needed)
+            lacking = lacking.difference(output.makes or ()).union(output.reads) - given
+            needed.insert(0, output)
+    return tuple(needed)
+
+
+@frozen(repr=False)
+class OfVariable(DerivedOutput):
+    """A derived output that uses one variable."""
+
+    variable: str
+
+    @property
+    def reads(self) -> tuple[str]:
+        """That variable."""
+        return (self.variable,)
+
+    def _values(self, outputs: xr.Dataset) -> xr.DataArray:
+        if self.variable not in outputs.data_vars:
+            known = list(map(str, outputs))
+            raise InputError(f"In a derived output, {unknown('output', self.variable, known)}")
+        return outputs[self.variable]
+
+    def _series(self, outputs: xr.Dataset, dim: str) -> xr.DataArray:
+        """The variable in order along ``dim``."""
+        series = self._values(outputs)
+        if dim not in series.dims:
+            raise InputError(f"In a derived output, {self.variable!r} has no dimension {dim!r}.")
+        return series if series.get_index(dim).is_monotonic_increasing else series.sortby(dim)
 
 
 @frozen(repr=False)
@@ -41,6 +94,11 @@ class Derived(DerivedOutput):
     function: Callable[[xr.Dataset], Any]
     vectorised: bool = False
 
+    @property
+    def makes(self) -> tuple[str]:
+        """Its name."""
+        return (self.name,)
+
     def compute(self, outputs: xr.Dataset) -> xr.Dataset:
         """Apply the function."""
         values = self.function(outputs) if self.vectorised else self._each(outputs)
@@ -48,7 +106,10 @@ class Derived(DerivedOutput):
             raise InputError(
                 f"The vectorised output {self.name!r} must be a DataArray along 'run'."
             )
-        return xr.Dataset({self.name: values.reset_coords(drop=True)})
+        values = values.reset_coords(drop=True)
+        # Arithmetic keeps attributes, but the gap between two times has no origin.
+        values.attrs = {key: each for key, each in values.attrs.items() if key != ORIGIN}
+        return xr.Dataset({self.name: values})
 
     def _each(self, outputs: xr.Dataset) -> xr.DataArray:
         values, cause = {}, None
@@ -57,6 +118,8 @@ class Derived(DerivedOutput):
                 values[run] = xr.DataArray(self.function(outputs.isel(run=run))).reset_coords(
                     drop=True
                 )
+            except StoreError:
+                raise  # the function is absent, which says nothing of this run
             except Exception as error:  # noqa: BLE001 - the run lacks the output, and keeps the rest
                 cause = error
         if not values:
@@ -70,7 +133,7 @@ class Derived(DerivedOutput):
 
 
 @frozen(repr=False)
-class Total(DerivedOutput):
+class Total(OfVariable):
     """The sum of an output along a dimension, named ``VARIABLE_total`` by default.
 
     Args:
@@ -81,94 +144,27 @@ class Total(DerivedOutput):
         name: The new output's name.
     """
 
-    variable: str
     dim: str = "time"
     integrate: bool = False
     name: str | None = None
 
+    @property
+    def makes(self) -> tuple[str]:
+        """The sum's name."""
+        return (self.name or f"{self.variable}_total",)
+
     def compute(self, outputs: xr.Dataset) -> xr.Dataset:
         """Add up."""
-        series = _series(outputs, self.variable, self.dim)
+        series = self._series(outputs, self.dim)
         if self.integrate:
-            total = series.assign_coords({self.dim: _numeric(series[self.dim])}).integrate(self.dim)
+            total = series.assign_coords({self.dim: numeric(series[self.dim])}).integrate(self.dim)
         else:
             total = series.sum(self.dim, skipna=False)
-        return xr.Dataset({self.name or f"{self.variable}_total": total.drop_attrs(deep=False)})
+        return xr.Dataset({self.makes[0]: total.drop_attrs(deep=False)})
 
 
 @frozen(repr=False)
-class Peak(DerivedOutput):
-    """The time and size of a peak, as ``NAME_time`` and ``NAME_size``.
-
-    A parabola through the highest point and its two neighbours places the peak between grid
-    points. A run that has no such peak strictly inside the window gives NaN. With dates, the
-    time is in days from the first one.
-
-    Args:
-        variable: The output that peaks.
-        number: Which local maximum, counting from 1. By default, the highest point; use that
-            for a noisy series, where every wiggle is a local maximum.
-        dim: The dimension along which it peaks.
-        within: The first and last label of the window; the whole series by default.
-        name: By default ``VARIABLE_peak``, followed by ``number``.
-    """
-
-    variable: str
-    number: int | None = field(default=None, validator=count())
-    dim: str = "time"
-    within: tuple[Any, Any] = (None, None)
-    name: str | None = None
-
-    def compute(self, outputs: xr.Dataset) -> xr.Dataset:
-        """Find the peak."""
-        series = _series(outputs, self.variable, self.dim)
-        series = series.assign_coords(_elapsed=(self.dim, _numeric(series[self.dim])))
-        series = series.sel({self.dim: slice(*self.within)})
-        if series.sizes[self.dim] < 3:
-            raise InputError(
-                f"A peak of {self.variable!r} needs three or more values in its window."
-            )
-        time, size = xr.apply_ufunc(
-            self._find,
-            series,
-            kwargs={"times": series["_elapsed"].values},
-            input_core_dims=[[self.dim]],
-            output_core_dims=[[], []],
-            keep_attrs=False,
-        )
-        name = self.name or f"{self.variable}_peak{self.number or ''}"
-        time_units = (
-            "days" if series[self.dim].dtype.kind in "Mm" else series[self.dim].attrs.get("units")
-        )
-        for part, units in ((time, time_units), (size, series.attrs.get("units"))):
-            part.attrs = {"units": units} if units else {}
-        return xr.Dataset({f"{name}_time": time, f"{name}_size": size})
-
-    def _find(self, values: Array, times: Array) -> tuple[Array, Array]:
-        slopes = np.diff(values) / np.diff(times)
-        rose = slopes[..., :-1] > 0
-        # A flat stretch is a peak only if the next change is a fall.
-        changes = np.where(slopes != 0, np.arange(slopes.shape[-1]), slopes.shape[-1] - 1)
-        next_change = np.minimum.accumulate(changes[..., ::-1], axis=-1)[..., ::-1]
-        peaks = rose & (np.take_along_axis(slopes, next_change, -1)[..., 1:] < 0)
-        if self.number is None:
-            peaks &= values[..., 1:-1] == values.max(axis=-1, keepdims=True)
-        else:
-            peaks &= peaks.cumsum(axis=-1) == self.number
-        at = peaks.argmax(axis=-1) + 1
-
-        def pick(array: Array, index: np.ndarray) -> Array:
-            return np.take_along_axis(array, index[..., None], -1)[..., 0]
-
-        before, after = pick(slopes, at - 1), pick(slopes, at)
-        curvature = (after - before) / (times[at + 1] - times[at - 1])
-        slope = before + curvature * (times[at] - times[at - 1])
-        shift = np.where(peaks.any(axis=-1), divide(-slope, 2 * curvature), np.nan)
-        return times[at] + shift, pick(values, at) + slope * shift / 2
-
-
-@frozen(repr=False)
-class ReplicateMean(DerivedOutput):
+class ReplicateMean(OfVariable):
     """A stochastic output's mean, as ``VARIABLE_mean``.
 
     Observe this for a target on the mean. The output itself stands for a single run, so matching
@@ -178,27 +174,32 @@ class ReplicateMean(DerivedOutput):
         variable: The output.
     """
 
-    variable: str
+    @property
+    def makes(self) -> tuple[str]:
+        """The mean's name."""
+        return (f"{self.variable}_mean",)
 
     def compute(self, outputs: xr.Dataset) -> xr.Dataset:
         """Each run's value, which is an unbiased estimate of the mean."""
-        values = _variable(outputs, self.variable)
-        return xr.Dataset({f"{self.variable}_mean": values.assign_attrs({STATISTIC: "mean"})})
+        return xr.Dataset({self.makes[0]: self._values(outputs).assign_attrs({STATISTIC: "mean"})})
 
 
 @frozen(repr=False)
-class ReplicateVariance(DerivedOutput):
+class ReplicateVariance(OfVariable):
     """A stochastic output's variance between replicates, as ``VARIABLE_variance``.
 
     Args:
         variable: The output.
     """
 
-    variable: str
+    @property
+    def makes(self) -> tuple[str]:
+        """The variance's name."""
+        return (f"{self.variable}_variance",)
 
     def compute(self, outputs: xr.Dataset) -> xr.Dataset:
         """Each run's squared deviation from its replicates, scaled to be unbiased."""
-        values = _variable(outputs, self.variable).transpose("run", ...)
+        values = self._values(outputs).transpose("run", ...)
         groups = pd.DataFrame(values.values.reshape(len(values), -1)).groupby(
             outputs["input_number"].values
         )
@@ -207,25 +208,11 @@ class ReplicateVariance(DerivedOutput):
         )
         squares = (values - mean) ** 2 * count / np.where(count > 1, count - 1, np.nan)
         squares.attrs = {STATISTIC: "variance"}
-        return xr.Dataset({f"{self.variable}_variance": squares})
+        return xr.Dataset({self.makes[0]: squares})
 
 
-def _variable(outputs: xr.Dataset, variable: str) -> xr.DataArray:
-    if variable not in outputs.data_vars:
-        raise InputError(
-            f"In a derived output, {unknown('output', variable, list(map(str, outputs)))}"
-        )
-    return outputs[variable]
-
-
-def _series(outputs: xr.Dataset, variable: str, dim: str) -> xr.DataArray:
-    series = _variable(outputs, variable)
-    if dim not in series.dims:
-        raise InputError(f"In a derived output, {variable!r} has no dimension {dim!r}.")
-    return series if series.get_index(dim).is_monotonic_increasing else series.sortby(dim)
-
-
-def _numeric(labels: xr.DataArray) -> Array:
+def numeric(labels: xr.DataArray) -> Array:
+    """Labels as numbers. Dates count in days from the first one."""
     values = labels.values
     if values.dtype.kind == "M":
         values = values - values[0]

@@ -1,12 +1,13 @@
 """Anything that can say what a simulator gives at new inputs."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from discframe.core.arrays import Array, Mask
-from discframe.core.derived import DerivedOutput
+from discframe.core.derived import DerivedOutput, needed_for
 from discframe.core.display import Described
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
@@ -69,8 +70,23 @@ class DirectPredictor(Predictor):
 
     def predict_array(self, inputs: Array, outputs: Layout) -> Moments:
         """The simulator's own outputs, with no variance."""
-        runs = self.simulator.run(self.space.columns(inputs), earlier=self.runs)
+        runs = self.simulator.run(self.space.columns(inputs), earlier=self._runs_for(outputs))
         return Moments.exact(outputs, runs.usable_array[:, runs.layout.locate(outputs)])
+
+    def _runs_for(self, outputs: Layout) -> Runs:
+        """The known runs, from which new ones take only the derivations that ``outputs`` need."""
+        if not self.runs.derived:
+            return self.runs
+        variables = list(outputs.grid.cells)
+        names = frozenset(variables[number] for number in np.unique(outputs.variables))
+        if names not in self._by_names:
+            needed = needed_for(names, self.runs.derived, self.runs.simulated.grid.cells)
+            self._by_names[names] = evolve(self.runs, derived=needed)
+        return self._by_names[names]
+
+    @cached_property
+    def _by_names(self) -> dict[frozenset[str], Runs]:
+        return {}
 
     def derive(self, *outputs: DerivedOutput) -> "DirectPredictor":
         """A predictor of derived outputs too."""

@@ -12,6 +12,7 @@ from attrs import field, frozen
 from discframe.core.arrays import Array, Index
 from discframe.core.correlation import Correlation
 from discframe.core.covariance import Covariance, Mapped
+from discframe.core.derived import ORIGIN
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, listing
 from discframe.core.grid import Grid
@@ -31,6 +32,7 @@ class _Placed(NamedTuple):
     numbers: dict[str, Varying]
     correlation: Correlation | None
     scaling: Scaling | None
+    origins: Array
 
 
 @frozen(eq=False, repr=False)
@@ -49,7 +51,8 @@ class ExternalDiscrepancy(Discrepancy):
 
     Args:
         sd: The absolute part of the error, in each output's units.
-        relative_sd: The part that is a share of the model's output: 0.15 for 15%.
+        relative_sd: The part that is a share of the model's output: 0.15 for 15%. The time of a
+            peak or a trough counts from the start of its window.
         mean: The expected error: reality minus the model.
         scale: A factor on each row of M: its diagonal, if there is no ``matrix``.
         matrix: The rows of M that mix outputs, as ``{target: {source: weight}}``. A weight is a
@@ -101,21 +104,22 @@ class ExternalDiscrepancy(Discrepancy):
     def reality(self, inputs: Mapping[str, Array], prediction: Moments) -> Moments:
         """Scale the prediction, and add the error."""
         layout = prediction.layout
-        numbers, correlation, scaling = self._on(layout.grid)
+        numbers, correlation, scaling, origins = self._on(layout.grid)
         sd, relative_sd, mean, scale = (
             _checked(name, each, inputs, layout) for name, each in numbers.items()
         )
         scaled = scaling.apply(prediction) if scaling else prediction
         scaled = scaled if (scale == 1).all() else scaled.times(scale)
+        sizes = scaled.means - origins[layout.cells] if origins.any() else scaled.means
         if correlation is None:
             return scaled.plus(
-                mean, np.sqrt(sd**2 + relative_sd**2 * (scaled.means**2 + scaled.variances))
+                mean, np.sqrt(sd**2 + relative_sd**2 * (sizes**2 + scaled.variances))
             )
         among = Among(correlation, layout.cells)
         if not relative_sd.any():
             return scaled.plus(mean, sd, among)
         # E[g_i g_j] is E g_i E g_j + Cov(g_i, g_j). The signs matter to a common factor.
-        reality = scaled.plus(mean, relative_sd * scaled.means, among)
+        reality = scaled.plus(mean, relative_sd * sizes, among)
         if scaled.variances.any():
             reality += _share_of_uncertainty(scaled, relative_sd, among)
         return reality.plus(0, sd, among) if sd.any() else reality
@@ -131,6 +135,7 @@ class ExternalDiscrepancy(Discrepancy):
                 correlation = stated(self.correlation, grid)
             elif self.lengths or _given(self.between):
                 correlation = Separable.of(grid, self.lengths, self.smoothness, self.between)
+            origins = {name: grid.template[name].attrs.get(ORIGIN, 0.0) for name in grid.cells}
             self._by_grid[grid] = _Placed(
                 {
                     name: Varying.of(getattr(self, name), grid, f"the discrepancy's {name}", usual)
@@ -138,6 +143,7 @@ class ExternalDiscrepancy(Discrepancy):
                 },
                 Remembered(correlation) if correlation else None,
                 Scaling.of(self.matrix, grid) if self.matrix else None,
+                grid.spread(origins, "the origins"),
             )
         return self._by_grid[grid]
 

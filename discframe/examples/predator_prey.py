@@ -15,8 +15,8 @@ from attrs import frozen
 from scipy import stats
 
 from discframe.core.arrays import Array
-from discframe.core.derived import Peak
 from discframe.core.observations import Observations
+from discframe.core.peaks import Peak
 from discframe.core.perturbation import Perturbation
 from discframe.core.seeds import generator
 from discframe.core.space import ParameterSpace
@@ -75,7 +75,7 @@ def perturbations(amplitude_sd: float = PRINTED_AMPLITUDE_SD) -> list[Perturbati
     ]
     return [
         Combined(starts, "initial conditions"),
-        Combined([TimeVarying(SPACE.names, form=Seasons(amplitude_sd))], "time-varying rates"),
+        Combined([TimeVarying(SPACE.names, factor=Seasons(amplitude_sd))], "time-varying rates"),
     ]
 
 

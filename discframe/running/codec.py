@@ -8,7 +8,7 @@ own classes, and subclasses of them that the program has already imported.
 import datetime
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from importlib import import_module
 from typing import Any, NoReturn
@@ -17,6 +17,7 @@ import attrs
 import numpy as np
 import xarray as xr
 
+from discframe.core.derived import Derived, DerivedOutput
 from discframe.core.errors import StoreError
 from discframe.core.simulator import Simulator
 
@@ -26,15 +27,13 @@ class Unavailable:
     """Stands for code, which is never stored. Using it says what to do."""
 
     what: str
+    remedy: str = "import its class, or run the analysis again, which repeats no run"
 
     def __call__(self, *_: Any, **__: Any) -> NoReturn:
         """Refuse."""
-        remedy = (
-            "give it to Study.open"
-            if self.what == "the simulator"
-            else "import its class, or run the analysis again, which repeats no run"
+        raise StoreError(
+            f"This needs {self.what}, which a study's folder does not hold: {self.remedy}."
         )
-        raise StoreError(f"This needs {self.what}, which a study's folder does not hold: {remedy}.")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -48,9 +47,17 @@ def encode(value: Any) -> tuple[Any, bytes]:
     return encoder.encode(value), b"".join(encoder.blocks)
 
 
-def decode(tree: Any, data: bytes, simulator: Simulator | None = None) -> Any:
-    """The inverse of :func:`encode`, with ``simulator`` wherever there was one."""
-    return _Decoder(data, simulator, _imported).decode(tree)
+def decode(
+    tree: Any,
+    data: bytes,
+    simulator: Simulator | None = None,
+    derived: Sequence[DerivedOutput] = (),
+) -> Any:
+    """The inverse of :func:`encode`, given back the code that it left out.
+
+    ``simulator`` goes wherever there was one, and each ``Derived`` wherever its name was.
+    """
+    return _Decoder(data, simulator, _imported, derived).decode(tree)
 
 
 def stored_copy(value: Any, simulator: Simulator | None = None) -> Any:
@@ -139,10 +146,15 @@ def _state(value: Any) -> Any:
 
 class _Decoder:
     def __init__(
-        self, data: bytes, simulator: Simulator | None, find: Callable[[str], object]
+        self,
+        data: bytes,
+        simulator: Simulator | None,
+        find: Callable[[str], object],
+        derived: Sequence[DerivedOutput] = (),
     ) -> None:
-        self._find = find
-        self._data, self._simulator = data, simulator or Unavailable("the simulator")
+        self._data, self._find = data, find
+        self._simulator = simulator or Unavailable("the simulator", "give it to Study.open")
+        self._derived = {each.name: each for each in derived if isinstance(each, Derived)}
         self._made: dict[int, Any] = {}
 
     def decode(self, node: Any) -> Any:
@@ -182,7 +194,8 @@ class _Decoder:
             case {"simulator": _}:
                 return self._simulator
             case {"class": name, "state": state}:
-                return _restore(name, self._find(name), self.decode(state))
+                made = _restore(name, self._find(name), self.decode(state))
+                return self._with_function(made) if isinstance(made, Derived) else made
             case {"keys": keys, "values": values}:
                 return dict(zip(self._each(keys), self._each(values), strict=True))
             case {"tuple": items}:
@@ -198,6 +211,15 @@ class _Decoder:
                     return family(*positional, **named)
                 return Unavailable("a distribution")
         return Unavailable(node["unavailable"])
+
+    def _with_function(self, stored: Derived) -> Derived:
+        if not isinstance(stored.function, Unavailable):
+            return stored
+        absent = Unavailable(
+            f"the function of the derived output {stored.name!r}",
+            f"give it back with Study.open(..., derived=[Derived({stored.name!r}, ...)])",
+        )
+        return self._derived.get(stored.name) or attrs.evolve(stored, function=absent)
 
 
 def _imported(name: str) -> object:

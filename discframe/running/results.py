@@ -1,6 +1,7 @@
 """A study's fitted emulators, region, discrepancy and results, in its folder."""
 
 import json
+from collections.abc import Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import xarray as xr
 from attrs import evolve
 
+from discframe.core.derived import DerivedOutput
 from discframe.core.errors import StoreError
 from discframe.core.posterior import Posterior
 from discframe.core.simulator import Simulator
@@ -132,7 +134,9 @@ def made_by(folder: Folder) -> str | None:
         return None
 
 
-def load_results(folder: Folder, simulator: Simulator | None, latest: str) -> dict[str, Any] | None:
+def load_results(
+    folder: Folder, simulator: Simulator | None, latest: str, derived: Sequence[DerivedOutput] = ()
+) -> dict[str, Any] | None:
     """The study's fields; None if the simulator ``latest`` has finished no analysis."""
     if not (file := folder.path / STATE).exists():
         return None
@@ -144,7 +148,7 @@ def load_results(folder: Folder, simulator: Simulator | None, latest: str) -> di
         ) from None
     text, data = _contents(found)
     return (
-        dict(decode(json.loads(text), data, simulator))
+        dict(decode(json.loads(text), data, simulator, derived))
         if found.attrs["simulator"] in ("", latest)
         else None
     )

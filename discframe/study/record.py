@@ -11,7 +11,7 @@ import pandas as pd
 from attrs import Factory, evolve, field, frozen
 
 from discframe.core.arrays import group_rows
-from discframe.core.derived import DerivedOutput
+from discframe.core.derived import Derived, DerivedOutput
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.display import as_html, brief
 from discframe.core.errors import (
@@ -59,6 +59,7 @@ _CONDITIONAL = (
     "choices",
     "consistency",
     "evidence",
+    "risk",
     "filtering",
     "generations",
     "likelihood_power",
@@ -72,6 +73,26 @@ _CONDITIONAL = (
 def _space(study: "Study") -> ParameterSpace | None:
     source = study.simulator if isinstance(study.simulator, Simulator) else study.runs
     return getattr(source, "space", None)
+
+
+def _require_same_values(output: Derived, runs: Runs) -> None:
+    """Try a function that was given back on a few of the runs that hold its values."""
+    runs = runs.take(np.flatnonzero(np.isfinite(runs.select(output.name).output_array).any(axis=1)))
+    numbers = group_rows(runs.input_array)[1]
+    few = numbers < 10
+    if not few.any():
+        return
+    held = runs.take(few).outputs.assign_coords(input_number=("run", numbers[few]))
+    names = list(held.data_vars)
+    found = output.compute(held.drop_vars(names[names.index(output.name) :]))[output.name]
+    stored = held[output.name]
+    if found.sizes != stored.sizes or not np.allclose(
+        found.where(np.isfinite(found)).transpose(*stored.dims), stored, atol=0, equal_nan=True
+    ):
+        raise InputError(
+            f"The function given for {output.name!r} does not give the values that the study "
+            "holds. Give the original one, or give this one another name."
+        )
 
 
 @frozen(eq=False, repr=False)
@@ -160,13 +181,18 @@ class Study:
         folder: str | PathLike[str],
         simulator: Simulator | None = None,
         *,
+        derived: Sequence[DerivedOutput] = (),
         reuse: str | None = None,
     ) -> "Study":
         """The study in a folder, as its last analysis left it; if none finished, just its runs.
 
+        An analysis of it writes to the folder. To prevent that, use ``replace(folder=None)``.
+
         Args:
             folder: The folder.
             simulator: Needed only to make more runs, or to use a region that was matched directly.
+            derived: Gives back the function of each :class:`Derived`, which new runs need and no
+                folder holds. Any output that the study lacks is added.
             reuse: As for a new study.
         """
         place = Folder(folder)
@@ -177,12 +203,19 @@ class Study:
                 f"The study in {place.path} was made with another simulator. If this one computes "
                 f"the same, pass reuse={lineage.latest!r}."
             )
-        state = load_results(place, simulator, lineage.latest) or {"runs": inspect(folder).runs}
+        state = load_results(place, simulator, lineage.latest, derived)
+        state = state or {"runs": inspect(folder).runs}
         if state["runs"] is None:
             raise StoreError(f"{place.path} holds no finished run yet.")
         if simulator is not None:
             state["space"] = simulator.space
-        return cls(simulator, folder=folder, reuse=reuse, **state)
+        study = cls(simulator, folder=folder, reuse=reuse, **state)
+        for output in derived:
+            if output not in study.derived:
+                study = study.derive(output)
+            elif isinstance(output, Derived) and output in study.runs.derived:
+                _require_same_values(output, study.runs.successful())
+        return study
 
     def save(self, *, finished: bool = True) -> None:
         """Write the study to its folder, as an analysis does when it ends."""
