@@ -5,12 +5,12 @@ from resource import RUSAGE_CHILDREN, getrusage
 from tempfile import TemporaryDirectory
 from time import process_time
 
-import pandas as pd
-
 from benchmarks.features import analyses, commands, emulators, plots, runs
 
 QUICK_SHARE = 5
 """The quick sizes are this many times smaller."""
+
+_LINE = "{:<28}{:<15}{:>7}{:>9}{:>9}{:>7}"
 
 CASES = {
     name: case
@@ -21,31 +21,28 @@ CASES = {
 
 
 def measure(quick, names=CASES):
-    """Time the cases that are named, by default all."""
-    rows = {name: _row(CASES[name], quick) for name in names}
-    table = pd.DataFrame.from_dict(rows, orient="index").astype({"size": "Int64"})
-    print(table.astype(object).fillna("").to_string())
-    return {
-        f"{name}_{figure}": row[figure]
-        for name, row in rows.items()
-        for figure in ("seconds", "tenfold_seconds", "ratio")
-        if row[figure] is not None
-    }
+    """Time the cases that are named, by default all, and print each as it ends."""
+    print(_LINE.format("feature", "what grows", "from", "seconds", "tenfold", "ratio"))
+    figures = {}
+    for name in names:
+        case = CASES[name]
+        size = case.size and max(case.size // QUICK_SHARE if quick else case.size, case.least)
+        found = _figures(case, size)
+        cells = (found.get(each, "") for each in ("seconds", "tenfold_seconds", "ratio"))
+        print(_LINE.format(name, case.grows or "", size or "", *cells), flush=True)
+        figures |= {f"{name}_{figure}": value for figure, value in found.items()}
+    return figures
 
 
-def _row(case, quick):
-    size = case.size and max(case.size // QUICK_SHARE if quick else case.size, case.least)
-    small = _seconds(case, size)
-    if small < 1 and case.__module__ != commands.__name__:
-        small = _seconds(case, size)  # the first call also pays for imports
-    large = _seconds(case, 10 * size) if size else None
-    return {
-        "grows": case.grows,
-        "size": size,
-        "seconds": round(small, 4),
-        "tenfold_seconds": large and round(large, 4),
-        "ratio": large and round(large / small, 1),
-    }
+def _figures(case, size):
+    usual = _seconds(case, size)
+    if usual < 1 and case.__module__ != commands.__name__:
+        usual = _seconds(case, size)  # the first call also pays for imports
+    figures = {"seconds": round(usual, 3)}
+    if size:
+        large = _seconds(case, 10 * size)
+        figures |= {"tenfold_seconds": round(large, 3), "ratio": round(large / usual, 1)}
+    return figures
 
 
 def _seconds(case, size):

@@ -127,7 +127,7 @@ def abc(draws):
 
 @case("inputs a wave", 30, least=20)
 def gp_abc(count):
-    return partial(df.GPABC(inputs=count, replicates=50, waves=2).run, counted())
+    return partial(df.GPABC(inputs=count, replicates=50, waves=2, precision=1).run, counted())
 
 
 @case("observations", 100)

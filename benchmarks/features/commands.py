@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -15,10 +14,13 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 def _python(*arguments):
-    line = [sys.executable, *arguments]
-    return partial(
-        subprocess.run, line, env=os.environ | ONE_THREAD, capture_output=True, check=True
-    )
+    def work():
+        line, environment = [sys.executable, *arguments], os.environ | ONE_THREAD
+        ended = subprocess.run(line, env=environment, capture_output=True, text=True)
+        if ended.returncode:
+            raise RuntimeError(ended.stderr)
+
+    return work
 
 
 def _command(line):
