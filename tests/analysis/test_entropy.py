@@ -192,6 +192,15 @@ def test_small_batches_are_gathered_into_waves(tmp_path):
     assert match.ask(Study.open(tmp_path)).equals(match.ask(study))
 
 
+def test_undoing_a_short_wave_keeps_what_was_found_since():
+    match = HistoryMatch(design="entropy", runs=2, budget=22)
+    study = match.run(study_of(rough)).noting("Something else was found.")
+    study = evolve(match, budget=4).run(study)
+    assert "Something else was found." in study.findings
+    assert sum(each.startswith("Wave 2") for each in study.findings) == 1
+    assert len(study.region.waves) == 2
+
+
 def test_runs_can_be_asked_for_one_at_a_time():
     match, study = HistoryMatch(design="entropy", runs=1, waves=2), study_of(rough)
     assert match.planned_runs(study) == 40
