@@ -91,9 +91,12 @@ class Consistency(Tabulated):
         )
 
     def to_dataset(self) -> xr.Dataset:
-        """Along ``output``: ``score`` and ``flagged``. Attributes: ``p_value``, ``limit``."""
+        """Along ``output``: ``score`` and ``flagged``. Attributes: ``p_value``, ``limit``.
+
+        Its coordinates give each one's ``variable``, and its label on each dimension.
+        """
         flagged = np.abs(self.score_array) > self.limit
-        table = self.layout.table(score=self.score_array, flagged=flagged)
+        table = self.layout.placed_table(score=self.score_array, flagged=flagged)
         return table.assign_attrs(p_value=self.p_value, limit=self.limit)
 
     def _heading(self) -> str:

@@ -1,8 +1,11 @@
 """The variables, dimensions and labels of a set of outputs, and matching them by label."""
 
+import re
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +15,13 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index
+from discframe.core.coordinates import as_coords
 from discframe.core.errors import InputError, listing, unknown
 
 PerOutput = float | Mapping[str, ArrayLike] | xr.Dataset | xr.DataArray
 """One number for all outputs; or for each variable a number, an array or a DataArray."""
+
+MOST_STEPS = 10**7
 
 STATISTIC = "replicate_statistic"
 """The attribute that marks a variable as a mean or a variance over replicates."""
@@ -76,7 +82,10 @@ class Grid:
     def require(self, name: str) -> None:
         """Refuse a name that is not one of the variables."""
         if name not in self.cells:
-            raise InputError(unknown("output", name, self.cells).replace("there", "There", 1))
+            cause = unknown("output", name, self.cells).replace("there", "There", 1)
+            if alike := [each for each in self.cells if each.casefold() == str(name).casefold()]:
+                cause += f" If it heads a column of observations, give variables = {alike[:1]}."
+            raise InputError(cause)
 
     @cached_property
     def _starts(self) -> Index:
@@ -101,11 +110,61 @@ class Grid:
         name = self._names[int(np.searchsorted(self._starts, cell, side="right")) - 1]
         return self.template.variables[name].attrs.get(STATISTIC)
 
+    def labelled(self, cell: int) -> tuple[str, dict[Hashable, str]]:
+        """A cell's :meth:`position`, with its labels as text."""
+        name, at = self.position(cell)
+        return name, {dim: _text(value) for dim, value in at.items()}
+
     def label(self, cell: int) -> str:
         """A cell's name, such as ``mass[time=4]``."""
-        name, at = self.position(cell)
-        where = ", ".join(f"{dim}={_text(value)}" for dim, value in at.items())
+        name, at = self.labelled(cell)
+        where = ", ".join(f"{dim}={text}" for dim, text in at.items())
         return f"{name}[{where}]" if where else name
+
+    def labels_of(self, name: str, cells: Index) -> dict[Hashable, "pd.Index[Any]"]:
+        """On each of a variable's dimensions, the label of each of some of its cells."""
+        dims, own = self.dims(name), self.cells[name]
+        places = np.unravel_index(cells - own.min(), own.shape) if dims else ()
+        return {d: self.template.get_index(d)[at] for d, at in zip(dims, places, strict=True)}
+
+    def extent(self, cells: Index) -> tuple[str, str]:
+        """The name of one variable's cells, and where they lie, such as ``time 4 to 6``."""
+        name, spans = self.position(cells[0])[0], []
+        for dim, labels in self.labels_of(name, np.sort(cells)).items():
+            texts = [_text(label) for label in labels.unique()]
+            spanned = len(texts) > 2 and labels.dtype.kind in "fiuM"
+            spans.append(f"{dim} " + (f"{texts[0]} to {texts[-1]}" if spanned else listing(texts)))
+        return name, "; ".join(spans)
+
+    def printed_as(self, label: str) -> Index | None:
+        """The cells that print as ``label``; None unless it has the form ``variable[...]``."""
+        if not isinstance(label, str) or label in self.cells or not label.endswith("]"):
+            return None
+        starts = (label[:at] for at, letter in enumerate(label) if letter == "[")
+        if (name := next((start for start in starts if start in self.cells), None)) is None:
+            return None
+        dims, cells = self.dims(name), self.cells[name]
+        pattern = ", ?".join(f"{re.escape(str(dim))}=(.*)" for dim in dims)
+        if dims and (texts := re.fullmatch(pattern, label[len(name) + 1 : -1])):
+            pairs = zip(dims, texts.groups(), strict=True)
+            at = [self._printed(dim).get(text, []) for dim, text in pairs]
+            if all(at):
+                return cells[np.ix_(*at)].ravel()
+        ends = " to ".join(map(self.label, np.unique([cells.min(), cells.max()])))
+        raise InputError(f"There is no output {label}. Those of {name!r} are written {ends}.")
+
+    def _printed(self, dim: Hashable) -> dict[str, list[int]]:
+        """Where on a dimension each label is, by its text."""
+        if dim not in self._places:
+            places: dict[str, list[int]] = {}
+            for at, label in enumerate(self.template.get_index(dim)):
+                places.setdefault(_text(label), []).append(at)
+            self._places[dim] = places
+        return self._places[dim]
+
+    @cached_property
+    def _places(self) -> dict[Hashable, dict[str, list[int]]]:
+        return {}
 
     def find(self, other: "Grid") -> Index:
         """For each cell of ``other``, the cell here that has the same labels, or -1."""
@@ -119,9 +178,10 @@ class Grid:
                 [d for d in dims if d in wanted.coords and d not in wanted.dims]
             )
             if set(wanted.dims) != set(dims):
-                raise InputError(
-                    f"Output {name!r} has the dimensions {dims}, but was given with {wanted.dims}."
-                )
+                cause = f"has the dimensions {dims}, but was given with {wanted.dims}."
+                if len(dims) == len(wanted.dims) == 1:
+                    cause += f' To read a table of observations along it, give dim = "{dims[0]}".'
+                raise InputError(f"Output {name!r} {cause}")
             here = self.cells[name].transpose([dims.index(dim) for dim in wanted.dims])
             found[cells.ravel()] = _reindex(here, self.template, wanted, -1).ravel()
         return found
@@ -137,7 +197,13 @@ class Grid:
         """
         by_name = value if isinstance(value, Mapping) else dict.fromkeys(self.cells, value)
         numbers = np.full(self.size, default, float)
-        for name, given in by_name.items():
+        # Single outputs come last, so that each overrides its variable.
+        for name, given in sorted(by_name.items(), key=lambda item: item[0] not in self.cells):
+            if (single := self.printed_as(str(name))) is not None:
+                if np.ndim(given):
+                    raise InputError(f"In {what}, {name} needs one number.")
+                numbers[single] = given
+                continue
             if name not in self.cells:
                 raise InputError(f"In {what}, {unknown('output', name, self.cells)}")
             cells = self.cells[str(name)]
@@ -188,6 +254,31 @@ def _reindex(
                 "simulator's outputs and in the data."
             )
     return values
+
+
+def chosen_labels(dim: str, given: Any) -> "pd.Index[Any]":
+    """The labels meant by one label, a list of them, or a table of start, stop and step."""
+    if isinstance(given, Mapping):
+        steps = {"step": 1, **given}
+        if (
+            steps.keys() == {"start", "stop", "step"}
+            and all(isinstance(each, Real) for each in steps.values())
+            and steps["step"] > 0
+            and 0 <= (steps["stop"] - steps["start"]) / steps["step"] <= MOST_STEPS
+        ):
+            return pd.Index(as_coords({dim: steps})[dim])
+    else:
+        with suppress(ValueError):  # rows of unequal length
+            labels = np.atleast_1d(given)
+            plain = labels.dtype != object or all(
+                isinstance(each, Hashable) for each in labels.flat
+            )
+            if labels.ndim == 1 and plain:
+                return pd.Index(labels)
+    raise InputError(
+        f"Choose {dim} by a label, a list of labels, or a table of the numbers start, stop and "
+        f"step that counts upwards, not {given!r:.60}."
+    )
 
 
 def match_labels(known: "pd.Index[Any]", wanted: "pd.Index[Any]", dim: Hashable) -> Index:

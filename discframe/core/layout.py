@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,12 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index, Mask
+from discframe.core.display import MOST_ROWS, SHOWN
 from discframe.core.errors import InputError, counted, listing
-from discframe.core.grid import Grid, expand, match_labels
+from discframe.core.grid import Grid, chosen_labels, expand, match_labels
 
 Outputs: TypeAlias = "str | Iterable[str] | Mapping[str, Mapping[str, Any]] | Layout | None"
-"""Some outputs: ``"prey"``, ``["prey", "predator"]`` or ``{"prey": {"time": slice(5, 10)}}``."""
+"""Some outputs: ``"prey"``, ``["prey", "wolf[time=4]"]`` or ``{"prey": {"time": slice(5, 9)}}``."""
 
 
 @frozen(eq=False, repr=False, slots=False)
@@ -62,6 +63,12 @@ class Layout:
         """The layout of some of the columns."""
         return Layout(self.grid, self.cells[columns])
 
+    def glimpse(self) -> Index:
+        """The columns to print: the first few of each variable, and one more if any is left."""
+        variables = pd.Series(self.variables)
+        turns = np.argsort(variables.groupby(variables).cumcount().to_numpy(), kind="stable")[SHOWN]
+        return np.concatenate([np.sort(turns[:MOST_ROWS]), turns[MOST_ROWS:]])
+
     @cached_property
     def _column_of_cell(self) -> Index:
         # One spare entry, so that cell -1 (not found) gives column -1.
@@ -98,7 +105,9 @@ class Layout:
         if isinstance(outputs, Layout):
             return self.locate(outputs)
         if not isinstance(outputs, Mapping):
-            outputs = {name: {} for name in ([outputs] if isinstance(outputs, str) else outputs)}
+            names = [outputs] if isinstance(outputs, str) else outputs
+            # A variable may be named beside one of its own values.
+            return np.asarray(pd.unique(self.columns({name: {} for name in names})))
         columns = []
         for name, labels in outputs.items():
             found = self._column_of_cell[self._cells_at(name, labels)]
@@ -115,6 +124,8 @@ class Layout:
         return self.take(self.columns(outputs))
 
     def _cells_at(self, name: str, labels: Mapping[str, Any]) -> Index:
+        if (printed := self.grid.printed_as(name)) is not None and not labels:
+            return printed
         self.grid.require(name)
         if not isinstance(labels, Mapping):
             raise InputError(f"Choose values of {name!r} by dimension, as in {{'time': [1, 2]}}.")
@@ -130,7 +141,7 @@ class Layout:
                     known.slice_indexer(wanted.start, wanted.stop, wanted.step)
                 ]
             else:
-                wanted = pd.Index(np.atleast_1d(wanted))
+                wanted = chosen_labels(dim, wanted)
                 at = match_labels(known, wanted, dim)
                 if (at < 0).any():
                     raise InputError(f"Output {name!r} has no {dim}={listing(wanted[at < 0])}.")
@@ -173,6 +184,26 @@ class Layout:
         figures = {name: ("output", column) for name, column in columns.items()}
         return xr.Dataset(figures, {"output": self.labels})
 
+    def placed_table(self, **columns: np.ndarray) -> xr.Dataset:
+        """The same, with each output's ``variable`` and labels as coordinates.
+
+        An output that lacks a dimension has NaN, NaT or empty text there.
+        """
+        names, numbers = list(self.grid.cells), self.variables
+        positions: dict[Hashable, Index] = {}
+        for number, rows in pd.Series(numbers).groupby(numbers).indices.items():
+            cells = self.grid.cells[name := names[cast(int, number)]]
+            if cells.ndim:
+                places = np.unravel_index(self.cells[rows] - cells.flat[0], cells.shape)
+                for dim, at in zip(self.grid.dims(name), places, strict=True):
+                    positions.setdefault(dim, np.full(len(self), -1))[rows] = at
+        coords = {
+            dim: _plain(self.grid.template.get_index(dim), at) for dim, at in positions.items()
+        }
+        coords = {"variable": np.array(names)[numbers], **coords}
+        table = self.table(**columns)
+        return table.assign_coords({k: ("output", v) for k, v in coords.items() if k not in table})
+
     @cached_property
     def _box(self) -> tuple[xr.Coordinates, dict[str, Index]]:
         """The coordinates of the least box around the columns, and its cells' columns."""
@@ -196,3 +227,12 @@ class Layout:
             name: columns[np.ix_(*(used[dim] for dim in self.grid.dims(name)))]
             for name, columns in placed.items()
         }
+
+
+def _plain(labels: "pd.Index[Any]", at: Index) -> np.ndarray:
+    """The labels at some positions, or a blank at -1, in a type that netCDF holds."""
+    if labels.inferred_type in ("date", "datetime", "datetime64"):
+        labels = pd.to_datetime(labels, utc=True).tz_localize(None)
+    if labels.dtype.kind in "fiumM":
+        return pd.Series(labels).reindex(at).to_numpy()
+    return np.where(at < 0, "", np.array(list(map(str, labels)))[at])

@@ -1,5 +1,6 @@
 """Reading observed values and their errors, each in the order in which it was given."""
 
+import logging
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -13,18 +14,26 @@ from discframe.core.errors import InputError, listing, unknown
 from discframe.core.grid import Grid, PerOutput, match_labels
 from discframe.core.layout import Layout
 
-Values = xr.Dataset | xr.DataArray | Mapping[str, Any]
+Values = xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series | Mapping[str, Any]
+Errors = PerOutput | pd.DataFrame | pd.Series
 Variables = Mapping[str, xr.DataArray]
+
+logger = logging.getLogger(__name__)
+
+_FLOOR = (
+    " A zero with no error can rule out every input. Give relative_sd together with an sd, such "
+    "as the detection limit, or with sd=0 if the zero is exact."
+)
 
 
 def as_variables(values: Values) -> dict[str, xr.DataArray]:
     """Each observed variable as a DataArray of floats."""
-    if isinstance(values, xr.DataArray):
+    if isinstance(values, xr.DataArray | pd.Series):
         values = {"output" if values.name is None else str(values.name): values}
-    if not isinstance(values, Mapping):
+    if not isinstance(values, Mapping | pd.DataFrame):
         raise InputError(
             f"Observations need labels, which a {type(values).__name__} lacks: give an xarray "
-            "Dataset, or a dict by output name. A DataFrame converts with .to_xarray()."
+            "Dataset, a pandas Series or DataFrame, or a dict by output name."
         )
     variables = {}
     for name, value in values.items():
@@ -33,11 +42,25 @@ def as_variables(values: Values) -> dict[str, xr.DataArray]:
                 f"The observations of {name!r} need labels: give a DataArray, such as "
                 "xr.DataArray(values, {'time': times})."
             )
+        if isinstance(value, pd.Series) and None in value.index.names:
+            raise InputError(
+                f"The index of {name!r} has no name. Name it after the simulator's dimension, as "
+                "in .rename_axis('time') or .set_index('time'). If it holds the outputs' names, "
+                "give .to_dict()."
+            )
         try:
-            variables[str(name)] = xr.DataArray(value).astype(float)
+            variables[str(name)] = _labelled(value).astype(float)
         except (TypeError, ValueError) as error:
             raise InputError(f"The observations of {name!r} must be numbers: {error}.") from None
     return variables
+
+
+def _labelled(value: Any) -> xr.DataArray:
+    """A DataArray, in which each level of a Series' index is a dimension."""
+    if not isinstance(value, pd.Series):
+        return xr.DataArray(value)
+    numbers = value.astype(float)
+    return numbers.to_xarray() if numbers.index.nlevels > 1 else xr.DataArray(numbers)
 
 
 def joint_layout(variables: Variables) -> Layout:
@@ -90,17 +113,67 @@ def _positions(among: "pd.Index[Any]", labels: "pd.Index[Any]") -> Index:
     )
 
 
-def spread_over(value: PerOutput, variables: Variables, what: str) -> Array:
-    """One number for each value of ``variables`` in turn; NaN where ``value`` gives none."""
+def spread_over(value: Errors, variables: Variables, what: str, default: float = np.nan) -> Array:
+    """One number for each value of ``variables`` in turn; NaN where ``value`` lacks its label.
+
+    A variable that ``value`` leaves out has the ``default``.
+    """
+    if isinstance(value, pd.DataFrame):
+        value = as_variables(value)
     _require_known(value, variables, what)
     numbers = [np.empty(0)]
     for name, variable in variables.items():
-        own: Any = value.get(name, np.nan) if isinstance(value, Mapping) else value
+        own: Any = value.get(name, default) if isinstance(value, Mapping) else value
+        if isinstance(own, pd.Series) and None not in own.index.names:
+            own = _labelled(own)
         if variable.ndim or np.ndim(own):
             numbers.append(Grid(variable.to_dataset(name=name)).spread({name: own}, what))
         else:
             numbers.append(np.array([own], float))
     return np.concatenate(numbers)
+
+
+def independent_sd(
+    sd: Errors | None, relative_sd: Errors | None, variables: Variables, seen: Layout, flat: Array
+) -> Array:
+    """sqrt(sd² + (relative_sd z)²) for the outputs ``seen``: the values in ``flat`` but its NaN."""
+    present, what = ~np.isnan(flat), "the observations' "
+    parts = {"sd": sd, "relative_sd": relative_sd}
+    fixed, share = (
+        spread_over({} if given is None else given, variables, what + name, 0)[present]
+        for name, given in parts.items()
+    )
+    has_sd, has_share = (_given_for(given, variables)[present] for given in parts.values())
+    refuse(fixed < 0, seen, "The observations' sd is negative")
+    refuse(share < 0, seen, "The observations' relative_sd is negative")
+    if (share >= 5).any():
+        raise InputError("relative_sd is a share, not a percentage: write 0.05 for 5%.")
+    total = np.hypot(fixed, share * flat[present])
+    lacking = ~np.isfinite(total) | ~(has_sd | has_share)
+    refuse(lacking, seen, "The observations' sd is missing or infinite")
+    exact_zero = (total == 0) & (flat[present] == 0)
+    refuse(exact_zero & (share > 0) & ~has_sd, seen, "relative_sd gives no error", _FLOOR)
+    # The same slip, made by hand as sd=0.05 * values.
+    doubtful = exact_zero & ~has_share & np.isin(seen.variables, seen.variables[total > 0])
+    if doubtful.any():
+        labels = listing(map(seen.grid.label, seen.cells[doubtful]), 4)
+        logger.warning("Both the value and its sd are zero for %s.%s", labels, _FLOOR)
+    return np.asarray(total)
+
+
+def _given_for(errors: Errors | None, variables: Variables) -> Mask:
+    """Whether ``errors`` says anything of each value's variable."""
+    by_name = isinstance(errors, Mapping | pd.DataFrame)
+    names: Any = errors if by_name else () if errors is None else variables
+    sizes = [variable.size for variable in variables.values()]
+    return np.repeat([name in names for name in variables], sizes)
+
+
+def refuse(wrong: Mask, layout: Layout, problem: str, advice: str = "") -> None:
+    """Refuse any outputs that are ``wrong``, and name the first few."""
+    if wrong.any():
+        labels = listing(map(layout.grid.label, layout.cells[wrong]), 4)
+        raise InputError(f"{problem} for {labels}.{advice}")
 
 
 def _require_known(value: object, variables: Variables, what: str) -> None:

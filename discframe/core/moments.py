@@ -1,6 +1,7 @@
 """The one type in which emulators, discrepancies and forecasts answer."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from discframe.core.arrays import Array, Index, divide
 from discframe.core.correlation import Correlation
 from discframe.core.covariance import AtPoints, Covariance, Mapped, Pooled, Scaled, Sum
-from discframe.core.display import SHOWN, Tabulated
+from discframe.core.display import MOST_ROWS, SHOWN, Tabulated
 from discframe.core.errors import InputError, counted, require_count
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
@@ -279,30 +280,38 @@ class Moments(Tabulated):
         sd = np.sqrt(np.diagonal(covariance.values, axis1=-2, axis2=-1).clip(0))
         return covariance.copy(data=divide(covariance.values, sd[..., None] * sd[..., None, :]))
 
-    def to_dataset(self) -> xr.Dataset:
-        """The mean and the sd, along a dimension ``moment``."""
-        return xr.concat([self.mean, self.sd], xr.DataArray(["mean", "sd"], dims="moment"))
+    def to_dataset(self, interval: float | None = None) -> xr.Dataset:
+        """The ``mean`` and the ``sd``, along a dimension ``moment``.
+
+        Args:
+            interval: A probability such as 0.95, to add that interval's ``lower`` and ``upper``.
+        """
+        parts = {"mean": self.mean, "sd": self.sd}
+        if interval is not None:
+            parts["lower"], parts["upper"] = self.interval(interval)
+        return xr.concat(list(parts.values()), xr.DataArray(list(parts), dims="moment"))
 
     def _heading(self) -> str:
         where = "" if self.single else f" at {counted(len(self.means), 'point')}"
         return f"{type(self).__name__} of {counted(len(self.layout), 'output')}{where}"
 
     def _table(self) -> pd.DataFrame:
-        labels, means = self.layout.take(SHOWN).labels, self.means[SHOWN, SHOWN]
+        shown = self.layout.glimpse()
+        labels, means = self.layout.take(shown).labels, self.means[SHOWN, shown]
         rows = pd.MultiIndex.from_product([range(len(means)), labels], names=["point", "output"])
-        sds = np.sqrt(self.variances[SHOWN, SHOWN].clip(0))
+        sds = np.sqrt(self.variances[SHOWN, shown].clip(0))
         table = pd.DataFrame({"mean": means.ravel(), "sd": sds.ravel()}, rows)
         return table.droplevel("point") if len(means) == 1 else table
 
     def __repr__(self) -> str:
         lines = [f"<{self._heading()}>"]
         if len(self.means) == 1:
-            shown = zip(
-                self.layout.take(slice(12)).labels, self.means[0], self.variances[0], strict=False
-            )
-            lines += [f"  {label}: {mean:.5g} ± {var**0.5:.3g}" for label, mean, var in shown]
-            if len(self.layout) > 12:
-                lines.append("  ...")
+            shown = self.layout.glimpse()[:MOST_ROWS]
+            for at, following in pairwise([*shown, len(self.layout)]):
+                label, mean = self.layout.grid.label(self.layout.cells[at]), self.means[0, at]
+                lines.append(f"  {label}: {mean:.5g} ± {self.variances[0, at] ** 0.5:.3g}")
+                if following > at + 1:
+                    lines.append("  ...")
         return "\n".join(lines)
 
 

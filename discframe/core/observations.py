@@ -8,14 +8,22 @@ import xarray as xr
 from attrs import evolve, frozen
 from numpy.typing import ArrayLike
 
-from discframe.core.arrays import Array, Index, Mask, divide
+from discframe.core.arrays import Array, Index, divide
 from discframe.core.correlation import LowRankCorrelation
 from discframe.core.covariance import Mapped, Sum
-from discframe.core.display import SHOWN, Tabulated
+from discframe.core.display import Tabulated
 from discframe.core.errors import InputError, counted, listing
-from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
-from discframe.core.measured import Values, as_variables, error_matrix, joint_layout, spread_over
+from discframe.core.measured import (
+    Errors,
+    Values,
+    as_variables,
+    error_matrix,
+    independent_sd,
+    joint_layout,
+    refuse,
+    spread_over,
+)
 from discframe.core.moments import Moments
 
 
@@ -27,10 +35,13 @@ class Observations(Tabulated):
     counted. A label may repeat, for several measurements of one output.
 
     Args:
-        values: A Dataset, a named DataArray, or a dict of numbers or DataArrays.
+        values: A Dataset or DataFrame, a named DataArray or Series, or a dict of numbers,
+            DataArrays or Series. A pandas index must be named after the simulator's dimension.
         sd: The standard deviation of independent errors e: one number, or a dict or Dataset
             with a number, array or DataArray for each variable.
-        covariance: In place of ``sd``, Var e. Either one matrix over all values, variable by
+        relative_sd: Error as a share of each value, such as 0.05, in the same forms. It adds to
+            ``sd`` in quadrature. A value of zero needs an ``sd`` too.
+        covariance: In place of those, Var e. Either one matrix over all values, variable by
             variable in row-major order, or a dict with a matrix for each variable. A matrix
             may have rows for the gaps, or leave them out.
 
@@ -49,13 +60,15 @@ class Observations(Tabulated):
     def __init__(
         self,
         values: Values,
-        sd: PerOutput | None = None,
+        sd: Errors | None = None,
         *,
+        relative_sd: Errors | None = None,
         covariance: ArrayLike | Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        if (sd is None) == (covariance is None):
+        if (sd is None and relative_sd is None) == (covariance is None):
             raise InputError(
-                "Observations need exactly one of sd and covariance (sd=0 is allowed)."
+                "Observations need exactly one kind of error: sd, relative_sd or both; or else "
+                "covariance (sd=0 is allowed)."
             )
         variables = as_variables(values)
         everything = joint_layout(variables)
@@ -63,22 +76,20 @@ class Observations(Tabulated):
         present = ~np.isnan(flat)
         if not present.any():
             raise InputError("There are no observations: every value is missing.")
-        _refuse(np.isinf(flat), everything, "The observation is infinite")
+        refuse(np.isinf(flat), everything, "The observation is infinite")
         layout = everything.take(present)
-        if sd is not None:
-            error, correlation = spread_over(sd, variables, "the observations' sd")[present], None
+        if covariance is None:
+            error, correlation = independent_sd(sd, relative_sd, variables, layout, flat), None
         else:
             error, correlation = _split(
                 error_matrix(covariance, variables, everything, present), layout
             )
-        _refuse(error < 0, layout, "The observations' sd is negative")
-        _refuse(~np.isfinite(error), layout, "The observations' sd is missing or infinite")
         moments = Moments.exact(layout, flat[present][None]).plus(0, error, correlation)
         self.__attrs_init__(moments, flat[present], flat[present], int((~present).sum()))
 
     @classmethod
     def between(
-        cls, lower: Values | None = None, upper: Values | None = None, sd: PerOutput = 0.0
+        cls, lower: Values | None = None, upper: Values | None = None, sd: Errors = 0.0
     ) -> "Observations":
         """Targets that are intervals. An end that is missing or infinite is open.
 
@@ -109,7 +120,7 @@ class Observations(Tabulated):
         targets = cls(either, sd)
         low, high = (spread_over(end, either, "the intervals") for end in ends)
         low, high = (end[~(np.isnan(low) & np.isnan(high))] for end in (low, high))
-        _refuse(low > high, targets.layout, "The interval is reversed")
+        refuse(low > high, targets.layout, "The interval is reversed")
         middle = np.nanmean([low, high], axis=0)
         return cls._of(
             evolve(targets.moments, means=middle[None]),
@@ -133,13 +144,17 @@ class Observations(Tabulated):
         return f"Observations: {values} of {listing(names)}; {gaps}"
 
     def _table(self) -> pd.DataFrame:
-        table = self.take(np.arange(len(self))[SHOWN]).to_dataset().to_dataframe()
-        return table[["value", "sd"]] if (self.lower == self.upper).all() else table
+        table = self.take(self.layout.glimpse()).to_dataset().to_dataframe()
+        ends = [] if (self.lower == self.upper).all() else ["lower", "upper"]
+        return table[["value", "sd", *ends]]
 
     def to_dataset(self) -> xr.Dataset:
-        """A table along ``output``: each target's ``value``, ``sd``, ``lower`` and ``upper``."""
+        """A table along ``output``: each target's ``value``, ``sd``, ``lower`` and ``upper``.
+
+        Its coordinates give each one's ``variable``, and its label on each dimension.
+        """
         value, sd = self.moments.means[0], np.sqrt(self.moments.variances[0])
-        return self.layout.table(value=value, sd=sd, lower=self.lower, upper=self.upper)
+        return self.layout.placed_table(value=value, sd=sd, lower=self.lower, upper=self.upper)
 
     @property
     def layout(self) -> Layout:
@@ -199,17 +214,10 @@ class Observations(Tabulated):
             raise InputError(f"An observation matches none of the outputs. {error}") from None
 
 
-def _refuse(wrong: Mask, layout: Layout, problem: str) -> None:
-    if wrong.any():
-        raise InputError(
-            f"{problem} for {listing(map(layout.grid.label, layout.cells[wrong]), 4)}."
-        )
-
-
 def _split(matrix: Array, layout: Layout) -> tuple[Array, LowRankCorrelation]:
     """A covariance as standard deviations and a correlation."""
-    _refuse(~np.isfinite(matrix.sum(axis=1)), layout, "The observations' covariance is not finite")
-    _refuse(np.diag(matrix) < 0, layout, "The observations' variance is negative")
+    refuse(~np.isfinite(matrix.sum(axis=1)), layout, "The observations' covariance is not finite")
+    refuse(np.diag(matrix) < 0, layout, "The observations' variance is negative")
     sd = np.sqrt(np.diag(matrix))
     try:
         return sd, LowRankCorrelation.from_matrix(divide(matrix, np.outer(sd, sd)).clip(-2, 2))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import evolve, field, frozen
 from scipy.spatial import KDTree
@@ -14,6 +15,7 @@ from discframe.core.conflict import Conflict
 from discframe.core.cuts import Cuts, within_all, worst_score
 from discframe.core.designs import latin_hypercube, representative, whitening
 from discframe.core.discrepancy import Discrepancy
+from discframe.core.display import SHOWN, Tabulated
 from discframe.core.errors import EmptyRegionError, counted, require_count
 from discframe.core.sampling import REJECTION_VOLUME, Population, draw, narrow, widen
 from discframe.core.scouting import explore_thoroughly
@@ -23,7 +25,7 @@ from discframe.core.wave import Rule, Wave
 
 
 @frozen(eq=False, repr=False, slots=False)
-class Region:
+class Region(Tabulated):
     """The part of a space that every wave keeps.
 
     Uniformity and volume are measured on each input's own scale, linear or log.
@@ -39,12 +41,26 @@ class Region:
     seed: int = 0
     _origin: "Region | None" = field(default=None, init=False)  # where the search can start
 
-    def __repr__(self) -> str:
+    @property
+    def _measured(self) -> bool:
         # Measuring may take a long search, and runs of a simulator that was matched directly.
-        known = "_population" in vars(self)
-        size = f"{self.volume:.3g} of the space" if known else "not yet measured"
+        return "_population" in vars(self)
+
+    def _heading(self) -> str:
+        size = f"{self.volume:.3g} of the space" if self._measured else "not yet measured"
         waves = counted(len(self.waves), "wave")
-        return f"<Region after {waves}: {size if self.waves else 'the whole space'}>"
+        return f"Region after {waves}: {size if self.waves else 'the whole space'}"
+
+    def _table(self) -> pd.DataFrame:
+        ranges = {
+            name: (self.space[name].lower, self.space[name].upper)
+            for name in self.space.names[SHOWN]
+        }
+        table = pd.DataFrame(ranges.values(), list(ranges), ["lower", "upper"])
+        if self.waves and self._measured and self.volume:
+            found = self.witnesses[:, SHOWN]
+            table["least found"], table["greatest found"] = found.min(axis=0), found.max(axis=0)
+        return table
 
     def to_dataset(self) -> xr.Dataset:
         """Inputs that are uniform over the region, along ``point``; none if it is empty.

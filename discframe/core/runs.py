@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from discframe.core.arrays import Array, Index, Mask, group_rows
 from discframe.core.derived import DerivedOutput
+from discframe.core.display import SHOWN, as_html
 from discframe.core.errors import DerivationError, InputError, counted, listing
 from discframe.core.failures import describe_failures
 from discframe.core.layout import Layout, Outputs
@@ -121,6 +122,13 @@ class Runs:
             f"<Runs: {len(self)} ({self.failed.sum()} failed) of "
             f"{counted(len(self.space), 'input')} and {counted(len(self.layout), 'output')}>"
         )
+
+    def _repr_html_(self) -> str:
+        first, columns = self.take(SHOWN), np.sort(self.layout.glimpse())
+        names = [*self.space.names[SHOWN], *self.layout.take(columns).labels]
+        values = np.hstack([first.input_array[:, SHOWN], first.output_array[:, columns]])
+        table = pd.DataFrame(values, columns=names).rename_axis(columns="run")
+        return as_html(repr(self)[1:-1], table)
 
     @cached_property
     def failed(self) -> Mask:

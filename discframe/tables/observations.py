@@ -1,11 +1,13 @@
 """Observed series: a table with a row a time, or netCDF."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from os import fspath
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.observations import Observations
@@ -15,7 +17,10 @@ from discframe.tables.source import File
 from discframe.tables.table import Table
 from discframe.tables.text import key, locate
 
+logger = logging.getLogger(__name__)
+
 _CLOCKS = ("time", "date", "datetime", "timestamp")
+_USUAL_CODES = (-999, -999.9, -9999)
 
 
 def read_observations(
@@ -23,6 +28,7 @@ def read_observations(
     sd: float | str | Mapping[str, float | str] | None = None,
     *,
     relative_sd: float | Mapping[str, float] | None = None,
+    missing: float | Sequence[float] | None = None,
     variables: Sequence[str] | Mapping[str, str] | None = None,
     dim: str = "time",
     column: str | None = None,
@@ -35,6 +41,8 @@ def read_observations(
         sd: The error, as a number or the name of a column: one for all variables, or one for
             each. By default it is in the column ``VARIABLE_sd``, or ``sd``.
         relative_sd: Error as a share of each value, such as 0.05. It adds to ``sd`` in quadrature.
+            A value of zero needs an ``sd`` too.
+        missing: The number or numbers that stand for a gap, such as -999.
         variables: The outputs that were observed, or the column that holds each. By default,
             every other column that has numbers.
         dim: The simulator's dimension along which a table's rows lie.
@@ -50,6 +58,8 @@ def read_observations(
         wanted = list(dict.fromkeys([*(columns.values() or named), *errors]))
         data = _series(path, wanted, not columns, dim, column, date_format)
     try:
+        if missing is not None:
+            data = _without(data, missing)
         if not columns:
             held = map(str, data.data_vars)
             columns = {n: n for n in held if n not in errors and _is_observed(data, n)}
@@ -57,11 +67,18 @@ def read_observations(
             if name not in columns:
                 raise InputError(f"In the sds, {unknown('variable', name, columns)}")
         values = {name: _variable(data, column) for name, column in columns.items()}
-        sds = {
-            name: _sd(data, name, column, _own(sd, name), _own(relative_sd, name))
-            for name, column in columns.items()
-        }
-        return Observations(values, sds)
+        if missing is None:
+            _warn_of_codes(path, values)
+        shares = {name: at for name in columns if (at := _own(relative_sd, name)) is not None}
+        sds = {name: _sd(data, column, _own(sd, name)) for name, column in columns.items()}
+        sds = {name: each for name, each in sds.items() if each is not None}
+        for name, heading in columns.items():
+            if name not in sds and name not in shares:
+                raise InputError(
+                    f"{name!r} has no sd. Give sd or relative_sd, or a column '{heading}_sd'. If "
+                    "it is not an output, list those that are as variables."
+                )
+        return Observations(values, sds, relative_sd=shares)
     except InputError as error:
         raise InputError(f"{fspath(path)}: {error}") from None
 
@@ -109,17 +126,29 @@ def _variable(data: xr.Dataset, name: str) -> xr.DataArray:
     return data[name]
 
 
-def _sd(data: xr.Dataset, name: str, column: str, sd: Any, share: float | None) -> xr.DataArray:
+def _sd(data: xr.Dataset, column: str, sd: Any) -> Any:
+    """A number, a column of the file, or None."""
     held = list(map(str, data.data_vars))
     if sd is None:
         sd = next((held[at[0]] for at in locate([f"{column}_sd", "sd"], held).values()), None)
-    if sd is None and share is None:
-        raise InputError(
-            f"{name!r} has no sd. Give sd or relative_sd, or a column '{column}_sd'. If it is not "
-            "an output, list those that are as variables."
-        )
-    if share is not None and not 0 <= share < 5:
-        raise InputError("relative_sd is a share, not a percentage: write 0.05 for 5%.")
-    absolute = _variable(data, sd) if isinstance(sd, str) else sd or 0.0
-    total = xr.DataArray(np.hypot(absolute, (share or 0.0) * data[column].fillna(0)))
-    return total.where(~np.less(absolute, 0), -total)  # so that a negative sd is still refused
+    return _variable(data, sd) if isinstance(sd, str) else sd
+
+
+def _without(data: xr.Dataset, missing: float | Sequence[float]) -> xr.Dataset:
+    """The data with NaN in place of each code for a gap."""
+    if (codes := np.ravel(missing)).dtype.kind not in "iuf":
+        raise InputError(f"missing must be a number or a list of numbers, not {missing!r}.")
+    numeric = {name: each for name, each in data.data_vars.items() if each.dtype.kind in "iuf"}
+    return data.assign({name: each.where(~_holds(each, codes)) for name, each in numeric.items()})
+
+
+def _holds(variable: xr.DataArray, codes: ArrayLike) -> xr.DataArray:
+    # In single precision, -999.9 is not quite the number that was asked for.
+    return variable.isin(np.array(codes, np.float32 if variable.dtype == np.float32 else float))
+
+
+def _warn_of_codes(path: File, values: Mapping[str, xr.DataArray]) -> None:
+    for name, each in values.items():
+        if (found := each.values[_holds(each, _USUAL_CODES).values]).size:
+            message = "In %s, %r has the value %g. If that marks a gap, give it as missing."
+            logger.warning(message, fspath(path), name, found[0])

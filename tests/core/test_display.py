@@ -74,8 +74,10 @@ def test_printing_makes_no_run(decay):
     study = study.replace(region=unmeasured)
     assert "not yet measured" in repr(unmeasured)
     assert "not yet measured" in study._repr_html_()
+    assert "found" not in unmeasured._repr_html_()
     assert decay.runs == before
     assert f"{unmeasured.volume:.3g} of the space" in repr(unmeasured)
+    assert f"{unmeasured.witnesses.max():.4g}" in repr(unmeasured)
 
 
 def test_a_long_table_is_cut():
@@ -93,3 +95,20 @@ def test_a_users_text_stays_text_in_a_notebook():
     for each in (space, observed, observed.moments, study):
         assert "<b>" not in each._repr_html_()
         assert "&lt;b&gt;a&amp;b" in each._repr_html_()
+
+
+def test_some_of_every_variable_is_printed():
+    series = xr.DataArray(np.arange(100.0), dims="t")
+    observed = df.Observations({"a": series, "b": series, "peak": 7}, sd=1)
+    for text in (repr(observed), repr(observed.moments), observed.moments._repr_html_()):
+        assert all(label in text for label in ("a[t=0]", "b[t=0]", "peak", "..."))
+        assert "a[t=50]" not in text
+
+
+@pytest.mark.parametrize(
+    ("name", "home"),
+    [("read_observations", "discframe.tables"), ("FunctionSimulator", "discframe_adapters")],
+)
+def test_a_name_from_another_module_is_pointed_to(name, home):
+    with pytest.raises(AttributeError, match=f"Look in {home}"):
+        getattr(df, name)

@@ -188,3 +188,64 @@ def test_a_label_may_repeat_beside_a_variable_with_other_labels():
         "b": xr.DataArray([0.0], {"time": [3]}),
     }
     assert matched(Observations(values, 1), outputs).tolist() == [20, 10, 20, 3]
+
+
+FLOW = pd.Series([0.0, -40, 20], pd.date_range("2024-01-01", periods=3, name="time"), name="flow")
+
+
+def test_a_relative_error_adds_in_quadrature():
+    observed = Observations({"a": FLOW, "b": 5.0}, {"a": 3}, relative_sd=0.1)
+    np.testing.assert_allclose(observed.moments.variances[0], [9, 25, 13, 0.25])
+    with pytest.raises(InputError, match="missing or infinite for b"):
+        Observations({"a": 1.0, "b": 5.0}, relative_sd={"a": 0.1})
+    with pytest.raises(InputError, match="exactly one"):
+        Observations({"a": 1.0}, relative_sd=0.1, covariance=[[1]])
+
+
+def test_a_zero_is_never_exact_by_accident(caplog):
+    with pytest.raises(InputError, match=r"no error for flow\[time=2024-01-01\].*detection limit"):
+        Observations(FLOW, relative_sd=0.1)
+    assert Observations(FLOW, 0, relative_sd=0.1).moments.variances[0, 0] == 0
+    Observations(FLOW, 0)
+    assert not caplog.records
+    Observations(FLOW, 0.1 * FLOW.abs())
+    assert "its sd are zero for flow[time=2024-01-01]." in caplog.text
+
+
+@pytest.mark.parametrize("form", [lambda s: s, pd.Series.to_frame, lambda s: {"flow": s}])
+def test_pandas_needs_only_a_named_index(form):
+    observed = Observations(form(FLOW), form(FLOW[::-1] + 50))
+    xr.testing.assert_equal(observed.values["flow"], FLOW.to_xarray())
+    np.testing.assert_allclose(observed.sd["flow"], [50, 10, 70])
+    with pytest.raises(InputError, match="rename_axis"):
+        Observations(form(FLOW.rename_axis(None)), 1)
+
+
+def test_each_level_of_an_index_is_a_dimension():
+    assert list(matched(Observations(FIELD["heat"].to_series()[[True, False] * 6], 1))) == [
+        *range(0, 12, 2)
+    ]
+
+
+def test_the_table_keeps_each_label(tmp_path):
+    table = Observations({"flow": FLOW, **FIELD[["total"]]}, 1).to_dataset()
+    assert list(table["variable"].values) == ["flow"] * 3 + ["total"]
+    assert table.swap_dims(output="time")["value"][:3].sel(time="2024-01-03") == 20
+    assert np.isnat(table["time"].values[3])
+    table = Observations(FIELD, 1).to_dataset()
+    table.to_netcdf(tmp_path / "table.nc")
+    rows = table.isel(output=slice(12))
+    np.testing.assert_array_equal(FIELD["heat"].sel(time=rows.time, site=rows.site), rows["value"])
+
+
+def test_an_output_is_chosen_as_it_prints():
+    for layout in (Layout.of(FIELD), Observations(FLOW, 1).layout):
+        assert list(layout.columns(layout.labels[::-1])) == [*range(len(layout))][::-1]
+    layout, label = Layout.of(FIELD), "heat[time=0.3, site=b]"
+    assert list(layout.columns([label, "heat"])) == [10, *range(10), 11]
+    chance = Observations(FIELD, 1).moments.exceedance({label: 10})["heat"]
+    assert chance.item() == pytest.approx(0.5)
+    with pytest.raises(InputError, match=r"are written heat\[time=0, site=a\] to"):
+        layout.columns("heat[time=7, site=b]")
+    with pytest.raises(InputError, match="no value of"):
+        layout.select("total").columns(label)

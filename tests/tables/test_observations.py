@@ -110,3 +110,19 @@ def test_labelled_targets(saved):
         "y[well=a, time=2024-01-31]": (1, 0.1),
         "y[well=b, time=2024-02-01]": (2, 0.2),
     }
+
+
+def test_a_code_for_a_gap(saved, tmp_path, caplog):
+    path = saved("time,y,sd\n1,-999,-999\n2,5,1\n3,-1.0,1\n")
+    assert contents(read_observations(path, missing=[-999, -1])) == {"y[time=2]": (5, 1)}
+    single = xr.Dataset({"y": ("time", np.float32([-999.9, 5]))}, {"time": [1, 2]})
+    single.to_netcdf(tmp_path / "y.nc")
+    assert read_observations(tmp_path / "y.nc", 1, missing=-999.9).gaps == 1
+    assert not caplog.records
+    assert read_observations(path, 1).gaps == 0
+    assert "'y' has the value -999" in caplog.text
+
+
+def test_a_dry_day_needs_more_than_a_relative_error(saved):
+    with pytest.raises(InputError, match=r"no error for y\[time=1\]"):
+        read_observations(saved("time,y\n1,0\n2,5\n"), relative_sd=0.1)
