@@ -153,7 +153,7 @@ def _finding(response: Response) -> str:
     factor = response.factors[response.factors != 1][:1]
     relative = response.to_dataset()["relative_sd"].sel(factor=factor if factor.size else [1])[:, 0]
     effects = (
-        f"{name} {'(no input is left)' if np.isnan(size) else f'{size - 1:+.0%}'}"
+        f"{name} {'(no input is left)' if np.isnan(size) else f'{size - 1:+z.0%}'}"
         for name, size in zip(response.sources, relative.values, strict=True)
     )
     return (

@@ -90,7 +90,7 @@ class Attribution(Tabulated):
         return f"Attribution: mean share of B² + V, {counted(len(self.layout), 'output')}"
 
     def _table(self) -> pd.DataFrame:
-        return self.ranking.map("{:.0%}".format).to_frame()
+        return self.ranking.map("{:z.0%}".format).to_frame()
 
 
 def _shares(terms: Array) -> Array:

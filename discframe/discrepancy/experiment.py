@@ -10,6 +10,7 @@ from attrs import frozen
 from discframe.core.arrays import Array, Index, Mask, divide, group_rows, split_rows
 from discframe.core.correlation import LowRankCorrelation
 from discframe.core.derived import DerivedOutput
+from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, counted, listing
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
@@ -202,6 +203,16 @@ class Experiment:
         return xr.concat(parts, pd.Index(names, name="measure")).assign_coords(
             input_value=self.inputs.to_dataarray("input").T, failures=self.failures
         )
+
+    def tabulate(self, discrepancy: Discrepancy) -> xr.Dataset:
+        """A discrepancy's mean and sd at these inputs, from the unperturbed runs and no new one."""
+        simulated = np.array([column_means(self._baseline[own]) for own in self._partners])
+        inputs, certain = (
+            self.space.columns(self.input_array),
+            Moments.exact(self.layout, simulated),
+        )
+        table = discrepancy.apply(inputs, certain).plus(-simulated).to_dataset()
+        return table.assign_coords(input_value=self.inputs.to_dataarray("input").T)
 
     @property
     def failures(self) -> xr.DataArray:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from attrs import evolve, field, frozen
 
@@ -12,6 +13,7 @@ from discframe.core.arrays import Array, Index
 from discframe.core.covariance import Covariance
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
+from discframe.core.display import SHOWN, Tabulated
 from discframe.core.emulator import Emulator
 from discframe.core.errors import InputError, instance, one_of
 from discframe.core.layout import Layout, Outputs
@@ -28,7 +30,7 @@ from discframe.emulators.local_correlation import LocalCorrelation
 
 
 @frozen(eq=False, repr=False)
-class InternalDiscrepancy(Discrepancy):
+class InternalDiscrepancy(Tabulated, Discrepancy):
     """The form (3.3): f_I(x) = f(x) + mu_I(x) + sigma_I(x) eps(x), with mu_I = -B.
 
     For each output, log sigma_I and then mu_I / sigma_I are emulated, with their sampling errors
@@ -47,8 +49,24 @@ class InternalDiscrepancy(Discrepancy):
     emulator: Emulator | None = field(default=None, validator=instance(Emulator, optional=True))
     form: Form = field(default="auto", validator=one_of("auto", "average", "emulate"))
 
-    def __repr__(self) -> str:
-        return f"<InternalDiscrepancy from {len(self.experiment.perturbed)} perturbed runs>"
+    def _heading(self) -> str:
+        return f"InternalDiscrepancy from {len(self.experiment.perturbed)} perturbed runs"
+
+    def _table(self) -> pd.DataFrame:
+        """The sizes that were measured, over each variable's values and the assessed inputs."""
+        layout, summary = self.experiment.layout, self.experiment.summary
+        rows = {}
+        for number in np.unique(layout.variables)[SHOWN]:
+            own = layout.variables == number
+            sd = pd.Series(np.sqrt(summary.variance[:, own]).ravel()).dropna()
+            bias = pd.Series(np.abs(summary.mean[:, own]).ravel()).dropna()
+            rows[list(layout.grid.cells)[number]] = sd.median(), sd.max(), bias.median(), bias.max()
+        columns = ["median sd", "largest sd", "median |bias|", "largest |bias|"]
+        return pd.DataFrame(rows.values(), list(rows), columns)
+
+    def to_dataset(self) -> xr.Dataset:
+        """The :meth:`moments` at the assessed inputs, whose values are in ``input_value``."""
+        return self.experiment.tabulate(self)
 
     def _statistic(self, values: Array, noise: Array, shared: Array) -> Statistic:
         return Statistic(self.experiment, values, noise, shared, self.emulator, self.form)

@@ -1,16 +1,19 @@
 """The total discrepancy, (4.1)."""
 
+import pandas as pd
+import xarray as xr
 from attrs import evolve, field, frozen
 
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Composite, Discrepancy
-from discframe.core.errors import instance
+from discframe.core.display import Tabulated, brief
+from discframe.core.errors import InputError, instance
 from discframe.core.predictor import Predictor
 from discframe.discrepancy.internal import InternalDiscrepancy
 
 
 @frozen(eq=False, repr=False)
-class StructuralDiscrepancy(Composite):
+class StructuralDiscrepancy(Tabulated, Composite):
     """Reality is M (f + mu_I + sigma_I eps) + eps_E: the internal part, and then the external.
 
     ::
@@ -42,6 +45,22 @@ class StructuralDiscrepancy(Composite):
         else:
             internal, external = None, discrepancy
         return cls(internal, external.bound_to(predictor) if external else None, predictor)
+
+    def _heading(self) -> str:
+        parts = [] if self.internal is None else [f"{self.internal._heading()} (sizes below)"]
+        parts += [] if self.external is None else [brief(self.external)]
+        return f"StructuralDiscrepancy: {', then '.join(parts) or 'none'}"
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame() if self.internal is None else self.internal._table()
+
+    def to_dataset(self) -> xr.Dataset:
+        """The :meth:`moments` at the assessed inputs, whose values are in ``input_value``."""
+        if self.internal is None:
+            raise InputError(
+                "No inputs were assessed, so choose some: moments(points).to_dataset()."
+            )
+        return self.internal.experiment.tabulate(self)
 
     def _given(self) -> tuple[Discrepancy | None, ...]:
         return self.internal, self.external

@@ -65,7 +65,34 @@ def test_a_result_prints_converts_and_plots(request, printable, tmp_path, kind):
 
 def test_no_result_is_left_out():
     converting = {getattr(df, n) for n in df.__all__ if hasattr(getattr(df, n), "to_dataset")}
-    assert converting - RESULTS.keys() == {df.Moments, df.Evidence, df.Filtering, df.Paths}
+    discrepancies = {df.InternalDiscrepancy, df.StructuralDiscrepancy}
+    others = {df.Moments, df.Evidence, df.Filtering, df.Paths}
+    assert converting - RESULTS.keys() == discrepancies | others
+
+
+def test_a_discrepancy_shows_its_sizes(decay, awkward, tmp_path):
+    experiment = decay.discrepancy.internal.experiment
+    for each in (decay.discrepancy, decay.discrepancy.internal):
+        assert f"{experiment.sd['mass'].max().item():.4g}" in repr(each)
+        expected = each.moments(experiment.inputs).to_dataset()
+        xr.testing.assert_allclose(each.to_dataset().drop_vars(["input_value", "input"]), expected)
+        each.to_dataset().to_netcdf(tmp_path / "sizes.nc")
+    for each in (awkward.discrepancy, awkward.runs):
+        assert "débit &lt;total&gt;" in each._repr_html_()
+    with pytest.raises(df.InputError, match="No inputs were assessed"):
+        df.StructuralDiscrepancy(external=decay.discrepancy.external).to_dataset()
+
+
+def test_datasets_keep_intervals_and_times(decay):
+    table = decay.forecast.to_dataset(interval=0.8)
+    xr.testing.assert_allclose(table.sel(moment="upper", drop=True), decay.forecast.quantile(0.9))
+    assert list(decay.results["consistency"].to_dataset()["time"]) == [1, 2, 3]
+
+
+def test_a_share_that_rounds_to_nothing_has_no_sign(decay):
+    squares = np.array([[[1.0], [-1e-4]]])
+    layout = decay.forecast.layout.take(slice(1))
+    assert "-0%" not in repr(df.Attribution(layout, ("a", "interaction"), 0 * squares, squares))
 
 
 def test_the_tables_hold_the_results_own_figures(decided, empty, scalars):
