@@ -82,7 +82,7 @@ plot.attribution(study, outputs="infectious")
 
 study = Calibration().run(study)
 print(study.posterior.summary.loc[list(truth)].round(2).to_string())
-plot.posterior(study, list(truth), marked={"truth": truth | {"distancing": 0}})
+plot.posterior(study, list(truth), truth=truth | {"distancing": 0})
 
 # %%
 # Early growth ties the three inputs together, but does not settle any of them. The posterior leans

@@ -66,7 +66,7 @@ plot.log_likelihood(study)
 # and the scale, and less about the noise.
 
 print(study.posterior.summary.round(3))
-plot.posterior(study, marked={"truth": ricker.TRUTH})
+plot.posterior(study, truth=ricker.TRUTH)
 
 # %%
 # Does the model fit?

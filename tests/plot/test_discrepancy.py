@@ -24,6 +24,19 @@ def test_each_source_and_the_total_are_drawn(decay):
     assert_allclose(drawn["total"], np.hypot(together.sd["mass"], 0.02 * run), rtol=0.01)
 
 
+def test_the_sums_hide_no_source(decay):
+    *alone, together, _, total = plot.discrepancy_sources(decay).axes[0].collections
+    assert total.get_zorder() < together.get_zorder() < min(each.get_zorder() for each in alone)
+
+
+def test_a_correlation_is_labelled_by_dates():
+    days = {"time": np.array(["2024-01-01", "2024-01-02"], "datetime64[D]")}
+    layout = Layout.of(xr.Dataset({"flow": ("time", [0, 0]), "peak": 0}, days))
+    axes = plot.correlation(Moments.exact(layout, np.zeros((1, 3))).plus(0, 1)).axes[0]
+    texts = [text.get_text() for text in axes.get_yticklabels()]
+    assert texts == ["flow: 2024-01-01", "2024-01-02", "peak"]
+
+
 def test_a_missing_output_leaves_a_panel_that_says_so(awkward):
     (axes,) = plot.discrepancy_sources(awkward, outputs="high $ level $").axes
     assert [text.get_text() for text in axes.texts] == ["no values"]
@@ -41,7 +54,8 @@ def test_correlation_of_a_study_and_of_moments(decay):
     measured = decay.discrepancy.internal.experiment.moments()
     axes = plot.correlation(decay, {"mass": {"time": [1, 6]}}).axes[0]
     assert_allclose(axes.images[0].get_array(), measured.correlation()[0, ::5, ::5])
-    assert [text.get_text() for text in axes.get_yticklabels()] == ["mass[time=1]", "mass[time=6]"]
+    assert [text.get_text() for text in axes.get_yticklabels()] == ["1", "6"]
+    assert axes.get_ylabel() == "mass: time"
     image = plot.correlation(decay.forecast).axes[0].images[0]
     assert_allclose(image.get_array(), decay.forecast.correlation())
     assert image.get_clim() == (-1, 1)

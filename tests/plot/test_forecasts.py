@@ -32,8 +32,24 @@ def test_the_band_is_the_95_percent_interval(decay):
 
 def test_no_band_is_drawn_over_what_was_not_forecast(decay):
     study = Forecast({"mass": {"time": [1, 5, 6]}}, inputs=5).run(decay)
-    lone, stretch = plot.forecast(study).axes[0].lines[:2]
+    stretch, lone = plot.forecast(study).axes[0].lines[:2]
     assert (list(lone.get_xdata()), list(stretch.get_xdata())) == ([1], [5, 6])
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_the_line_never_passes_over_one_observed_time(decay, bare):
+    study = Forecast(["mass[time=2]", *decay.forecast.layout.labels], inputs=5).run(decay)
+    figure = plot.forecast(study.forecast if bare else study)
+    line, dots = figure.axes[0].lines[:2]
+    assert (list(line.get_xdata()), list(dots.get_xdata())) == ([4, 5, 6], [2])
+    assert (dots.get_marker(), dots.get_linestyle()) == ("o", "None")
+    assert ("skips what was observed" in figure.get_supxlabel()) != bare
+
+
+def test_naming_the_variable_gives_one_curve(decay):
+    figure = plot.forecast(Forecast("mass", inputs=5).run(decay))
+    assert list(figure.axes[0].lines[0].get_xdata()) == [1, 2, 3, 4, 5, 6]
+    assert "skips" not in figure.get_supxlabel()
 
 
 def test_outputs_that_some_inputs_lack_are_noted(awkward):

@@ -134,6 +134,13 @@ def test_inputs_have_their_scales_failures_and_marks(awkward):
     assert legend(figure)[-2:] == [f"failed ({len(failed)})", "best"]
 
 
+@pytest.mark.parametrize("draw", [plot.inputs, plot.posterior])
+def test_the_true_input_is_marked(decay, sampled, draw):
+    figure = draw(sampled(decay), truth={"rate": 0.3}, marked={"best": {"rate": 0.4}})
+    assert legend(figure)[-2:] == ["truth", "best"]
+    assert [line.get_xdata()[0] for line in figure.axes[0].lines[-2:]] == [0.3, 0.4]
+
+
 def test_one_input_gets_a_histogram(decay):
     figure = plot.inputs(decay.runs, marked={"rate": 0.3})
     (axes,) = figure.axes

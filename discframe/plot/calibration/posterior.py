@@ -29,6 +29,7 @@ def posterior(
     source: Study | Posterior | LaplacePosterior,
     names: Names | None = None,
     *,
+    truth: Points | None = None,
     marked: Points | Mapping[str, Points] | None = None,
     zoom: bool = True,
 ) -> Figure:
@@ -37,11 +38,12 @@ def posterior(
     Args:
         source: A study that has a posterior; or a posterior, which is shown with no region.
         names: Which inputs to show; by default, the six that are narrowest beside their priors.
-        marked: Inputs to pick out, such as ``{"rate": 0.3}``, or several such by label.
+        truth: The true input to mark, such as ``{"rate": 0.3}``.
+        marked: Other inputs to pick out: one such, or several by label.
         zoom: Whether an axis closes in on a posterior that spans little of its range.
     """
     found = _posterior_in(source)
-    space, sheet, marks = found.space, Sheet(), marked_layers(found.space, marked)
+    space, sheet, marks = found.space, Sheet(), marked_layers(found.space, truth, marked)
     drawn = space.array(found.sample(_DOTS))
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     spreads = [Spread(space.from_quantiles(np.tile(levels[:, None], len(space))), GREY)]

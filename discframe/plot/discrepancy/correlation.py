@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
@@ -11,7 +12,7 @@ from discframe.core.errors import require_count
 from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.plot.discrepancy.assessed import experiment_in
-from discframe.plot.drawing.panels import CHOOSE
+from discframe.plot.drawing.panels import CHOOSE, label_texts
 from discframe.plot.drawing.sheet import Sheet
 from discframe.plot.drawing.style import GREY, INK, plain
 from discframe.study.record import Study
@@ -50,7 +51,9 @@ def correlation(source: Moments | Study, outputs: Outputs = None, *, point: int 
     bar.ax.tick_params(labelsize=8.5)
     starts = _starts(shown.layout)
     ticks = _ticks(starts, len(matrix))
-    labels = [plain(label, 44, lines=1) for label in shown.layout.take(ticks).labels]
+    texts, title = _tick_texts(shown.layout.take(ticks))
+    labels = [plain(text, 44, lines=1) for text in texts]
+    axes.set(xlabel=plain(title), ylabel=plain(title))
     axes.set_xticks(ticks, labels, rotation=90)
     axes.set_yticks(ticks, labels)
     axes.spines[:].set_visible(True)
@@ -63,8 +66,23 @@ def correlation(source: Moments | Study, outputs: Outputs = None, *, point: int 
             value = matrix[row, column]
             ink = "white" if abs(value) > 0.6 else INK
             axes.text(column, row, f"{value:z.2f}", color=ink, ha="center", va="center", size=8.5)
-    side = min(2.2 + 0.3 * len(matrix), 4.9) + 0.068 * max(map(len, labels))
+    side = min(2.2 + 0.3 * len(matrix), 4.9) + 0.068 * max(map(len, labels)) + 0.25 * bool(title)
     return sheet.finish(side + 1.1, side)
+
+
+def _tick_texts(layout: Layout) -> tuple[list[str], str]:
+    """Each output's coordinates, after its variable where that changes; and the axis's title."""
+    places = [layout.grid.position(cell) for cell in layout.cells]
+    names = [name for name, _ in places]
+    dims = ", ".join(dict.fromkeys(str(dim) for _, at in places for dim in at))
+    texts = [
+        ", ".join(label_texts(pd.Index([each]))[0] for each in at.values()) for _, at in places
+    ]
+    if len(set(names)) == 1 and dims:
+        return texts, f"{names[0]}: {dims}"
+    for start in _starts(layout):
+        texts[start] = f"{names[start]}: {texts[start]}".removesuffix(": ")
+    return texts, dims
 
 
 def _starts(layout: Layout) -> Index:

@@ -19,6 +19,7 @@ from discframe.plot.drawing.panels import Panels
 from discframe.plot.drawing.style import BLUE, DISTINCT, GREY, INK, ORANGE, opacity
 from discframe.study.record import Study
 
+_SUM, _TOTAL = "#B4C3D1", "#E0E0E0"
 _DASHES = ("solid", "dashdot", (0, (5, 1, 1, 1, 1, 1)))
 
 
@@ -28,7 +29,8 @@ class _Line(NamedTuple):
     colour: str
     dashes: Any
     marker: str
-    width: float = 1.6
+    width: float = 1.4
+    behind: float = 0.0
 
 
 def discrepancy_sources(
@@ -51,10 +53,10 @@ def discrepancy_sources(
     shown = panels.layout
     lines = list(_lines(study, shown, compare))
     dotted = not all(panel.continuous and len(panel.x) > 1 for panel in panels)
-    for number, (name, sd, colour, dashes, marker, width) in enumerate(lines):
+    for number, (name, sd, colour, dashes, marker, width, behind) in enumerate(lines):
         look = {"slot": (number, len(lines)), "dashes": dashes, "marker": marker, "width": width}
         for panel in panels:
-            marks.curves(panel, shown.cells, sd, colour, **look)
+            marks.curves(panel, shown.cells, sd, colour, behind=behind, **look)
         panels.sheet.key(name, color=colour, ls=dashes, lw=width, marker=marker * dotted, ms=5)
     for panel in panels:
         panel.axes.set_ylim(0, 1.08 * max(panel.axes.dataLim.y1, 0) or 1)
@@ -70,11 +72,14 @@ def _lines(
     for (name, experiment), (dashes, colour) in zip(alone.items(), looks, strict=False):
         yield _Line(name, measured_sd(experiment, outputs), colour, dashes, "o")
     together = "all internal sources" if alone else "internal"
-    yield _Line(together, measured_sd(test, outputs), BLUE, "solid", "s", 2.6)
+    # The sums lie behind, broad and pale, since the largest source runs along them.
+    yield _Line(
+        together, measured_sd(test, outputs), _SUM if alone else BLUE, "solid", "s", 3.6, 0.3
+    )
     if (external := getattr(study.discrepancy, "external", None)) is not None:
         sd = np.sqrt(reality(test, external, outputs).variances)
         yield _Line("external", sd, INK, "dotted", "v")
-        yield _Line("total", total_sd(test, external, outputs), INK, "solid", "D", 1.2)
+        yield _Line("total", total_sd(test, external, outputs), _TOTAL, "solid", "D", 6, 0.6)
     if compare is not None:
         others = labelled(compare, Discrepancy, "for comparison")  # type: ignore[type-abstract]
         for (name, other), dashes in zip(others.items(), cycle(("dashed", *_DASHES[1:]))):

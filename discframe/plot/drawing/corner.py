@@ -35,13 +35,12 @@ class Spread(NamedTuple):
 
 
 def marked_layers(
-    space: ParameterSpace, marked: Points | Mapping[str, Points] | None
+    space: ParameterSpace, truth: Points | None, marked: Points | Mapping[str, Points] | None
 ) -> list[Layer]:
-    """The inputs that a user picks out, alone or by label."""
-    if marked is None:
-        return []
+    """The true input, and any others that a user picks out, alone or by label."""
     by_label = isinstance(marked, Mapping) and not any(name in marked for name in space)
-    several: Any = marked if by_label else {"marked": marked}
+    others: Any = marked if by_label else {} if marked is None else {"marked": marked}
+    several = {**({} if truth is None else {"truth": truth}), **others}
     common = {"markeredgecolor": INK, "linestyle": "none", "zorder": 5}
     return [
         Layer(

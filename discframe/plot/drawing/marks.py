@@ -20,6 +20,7 @@ LATER: dict[str, Any] = {"marker": "D", "color": INK, "markerfacecolor": "white"
 BARS = f"Error bars span {PROBABILITY:.0%} of the observation error."
 
 _MOST_VALUES = 10**6
+_FRAGMENT = 4  # values in a row, up to which a piece of a broken band reads better as dots
 _CROWD = 80  # observations in a panel, beyond which they are drawn small
 
 
@@ -39,6 +40,7 @@ def curves(
     alpha: float = 1.0,
     dashes: Any = "solid",
     marker: str = "o",
+    behind: float = 0.0,
 ) -> None:
     """Draw each row of ``values`` (rows, cells) as a line, or as dots where lines mean nothing.
 
@@ -52,6 +54,7 @@ def curves(
         alpha: The opacity.
         dashes: The style of a line.
         marker: The shape of a dot.
+        behind: How far behind other lines to draw it, from 0 to 1.
     """
     columns, at = panel.find(cells)
     y = values[:, columns]
@@ -62,13 +65,13 @@ def curves(
         alone = alone & ~padded[:, :-2] & ~padded[:, 2:]
         if y.shape[1] > 1:
             lines = LineCollection(list(np.stack([x, y], -1)), colors=colour, linewidths=width)
-            lines.set(alpha=alpha, linestyle=dashes, rasterized=y.size > 10**5)
+            lines.set(alpha=alpha, linestyle=dashes, rasterized=y.size > 10**5, zorder=2 - behind)
             panel.axes.add_collection(lines)
     else:
         jitter = np.linspace(-0.3, 0.3, len(y))[:, None] if len(y) > 1 else 0
         x = x + 0.8 * ((slot[0] + 0.5 + jitter) / slot[1] - 0.5)
     if alone.any():
-        size = 2 + 2.5 * width
+        size = min(2 + 2.5 * width, 9)
         panel.axes.plot(x[alone], y[alone], marker, color=colour, alpha=alpha, ms=size, mew=0)
     panel.axes.autoscale_view()
 
@@ -82,24 +85,34 @@ def band(
     *,
     slot: tuple[int, int] = (0, 1),
 ) -> None:
-    """Draw ``middle`` (cells) in a band between ``ends`` (2, cells); the rest is as for curves."""
+    """Draw ``middle`` (cells) in a band between ``ends`` (2, cells); the rest is as for curves.
+
+    The band stops at any output that it lacks. Its small pieces are dots with bars.
+    """
     axes, (columns, at) = panel.axes, panel.find(cells)
     middle, ends, size = middle[columns], ends[:, columns], min(10, 24 / slot[1])
     beside = 0 if panel.continuous else 0.8 * ((slot[0] + 0.5) / slot[1] - 0.5)
-    for part in _stretches(panel, at, np.isfinite(middle + ends.sum(axis=0))):
-        x, (lower, upper) = panel.x[at[part]] + beside, ends[:, part]
-        if len(x) > 1:
-            axes.fill_between(x, lower, upper, color=colour, alpha=SHADE, linewidth=0)
-            axes.plot(x, middle[part], color=colour, linewidth=2)
+    stretches = _stretches(panel, at, np.isfinite(middle + ends.sum(axis=0)))
+    longest = max(map(len, stretches), default=0)
+    dotted = np.zeros(len(at), bool)
+    for part in stretches:
+        if len(part) > _FRAGMENT or len(part) == longest > 1:
+            axes.fill_between(panel.x[at[part]], *ends[:, part], color=colour, alpha=SHADE, lw=0)
+            axes.plot(panel.x[at[part]], middle[part], color=colour, linewidth=2)
         else:
-            axes.vlines(x, lower, upper, color=colour, alpha=SHADE, linewidth=size)
-            axes.plot(x, middle[part], "_", color=colour, markersize=size, markeredgewidth=2)
+            dotted[part] = True
+    if dotted.any():
+        x = panel.x[at[dotted]] + beside
+        # On a scale, a wide mark would seem to cover the neighbouring times too.
+        marker, size = ("o", 3.5) if panel.continuous else ("_", size)
+        axes.vlines(x, *ends[:, dotted], color=colour, alpha=SHADE, linewidth=size)
+        axes.plot(x, middle[dotted], marker, color=colour, ms=size, mew=2 - panel.continuous)
 
 
 def _stretches(panel: Panel, at: Index, present: Mask) -> list[Index]:
-    """Groups of neighbours. A band may pass over one output that it lacks, but not over more."""
+    """Groups of neighbours, with no output missing between them."""
     kept = np.flatnonzero(present)
-    apart = (np.diff(at[kept]) > 2) | (np.diff(kept) > 1) | (not panel.continuous)
+    apart = (np.abs(np.diff(panel.ranks[at[kept]])) > 1) | (not panel.continuous)
     stretches = np.split(kept, np.flatnonzero(apart) + 1)
     return [part for part in stretches if len(part)]
 

@@ -48,8 +48,6 @@ def choose_pairs(layout: Layout, pairs: Pairs) -> list[Layout]:
 
 
 def _column(layout: Layout, output: Outputs) -> int:
-    if isinstance(output, str) and output not in layout.grid.cells and output in layout.labels:
-        return layout.labels.index(output)
     columns = layout.columns(output)
     if len(columns) != 1:
         raise InputError(

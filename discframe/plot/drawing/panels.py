@@ -34,12 +34,14 @@ class Panel:
         cells: The outputs, from left to right.
         x: Where each lies on the horizontal axis.
         continuous: Whether a line between neighbours means anything.
+        ranks: The place of each among all the series' outputs, which shows where some are absent.
     """
 
     axes: Axes
     cells: Index
     x: Array
     continuous: bool
+    ranks: Index
 
     def find(self, cells: Index) -> tuple[Index, Index]:
         """Which of ``cells`` belong here, from left to right, and the position of each."""
@@ -196,7 +198,7 @@ def _panel_on(
     axes.yaxis.set_major_locator(round_ticks(5))
     if not grid.dims(name):
         axes.set(xticks=[], xlim=(-0.6, 0.6))
-        return Panel(axes, cells, np.zeros(1), continuous=False)
+        return Panel(axes, cells, np.zeros(1), continuous=False, ranks=np.zeros(1, np.intp))
     dim, dims = _along(grid, name), grid.dims(name)
     at = dict(
         zip(
@@ -206,7 +208,7 @@ def _panel_on(
         )
     )
     if others := [
-        f"{d}={_texts(grid.template.get_index(d)[at[d][:1]])[0]}" for d in dims if d != dim
+        f"{d}={label_texts(grid.template.get_index(d)[at[d][:1]])[0]}" for d in dims if d != dim
     ]:
         axes.set_title(plain(", ".join(others), 80 // across), fontsize=9.5)
     labels = grid.template.get_index(dim)[at[dim]]
@@ -214,10 +216,12 @@ def _panel_on(
     attrs = {"units": "days"} if labels.dtype.kind == "m" else grid.template[dim].attrs
     axes.set_xlabel(plain(with_units(attrs.get("long_name", dim), attrs), 80 // across))
     order = np.argsort(x, kind="stable")
-    return Panel(axes, cells[order], x[order], continuous)
+    ranks = grid.template.get_index(dim).argsort().argsort()[at[dim]] if continuous else order
+    return Panel(axes, cells[order], x[order], continuous, ranks[order])
 
 
-def _texts(labels: "pd.Index[Any]") -> list[str]:
+def label_texts(labels: "pd.Index[Any]") -> list[str]:
+    """Labels as short text: a date has no time of day unless one of them needs it."""
     if labels.dtype.kind == "M":
         labels = labels.astype(str)
     return [f"{label:.6g}" if isinstance(label, float) else str(label) for label in labels]
@@ -239,7 +243,7 @@ def _scale(axes: Axes, labels: "pd.Index[Any]", across: int) -> tuple[Array, boo
         axes.xaxis.set_major_locator(ticks)
         return labels.to_numpy(float), True
     x, step = np.arange(len(labels), dtype=float), ceil(len(labels) * across / 24)
-    texts = [plain(text, 16, lines=1) for text in _texts(labels[::step])]
+    texts = [plain(text, 16, lines=1) for text in label_texts(labels[::step])]
     crowded = (max(map(len, texts)) + 2) * len(texts) > 80 / across
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(x[::step], texts, **(slant if crowded else {}))

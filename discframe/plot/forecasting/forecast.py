@@ -4,12 +4,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from discframe.core.arrays import Index
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
 from discframe.plot.arguments import forecast_in
 from discframe.plot.drawing import marks
-from discframe.plot.drawing.panels import Panels
+from discframe.plot.drawing.panels import Panel, Panels
 from discframe.plot.drawing.style import BLUE, PROBABILITY, interval
 from discframe.plot.statespace.timeline import forwards
 from discframe.study.record import Study
@@ -21,7 +22,8 @@ def forecast(
     """Plot the pooled forecast with its 95% band, beside the observations.
 
     The line is the mean. The band lies between quantiles of the weighted mixture over the inputs,
-    so it can be skewed.
+    so it can be skewed. Both stop at any output that was not forecast, as the observed ones are not
+    by default: for one unbroken curve, name the variable, as in ``Forecast("flow")``.
 
     Args:
         source: A study that has a forecast; or a forecast, which is shown with no observations.
@@ -40,6 +42,12 @@ def forecast(
     for panel in panels:
         marks.band(panel, shown.layout.cells, shown.means[0], ends, BLUE)
     marks.observed(panels, past, later)
+    if past is not None:
+        skipped = np.setdiff1d(panels.cells(past.layout), whole.layout.cells)
+        if any(_interrupts(skipped, shown.layout.cells, panel) for panel in panels):
+            panels.sheet.note(
+                "The forecast skips what was observed; for one curve, name the output in Forecast."
+            )
     absent = np.isnan(whole.adjusted.select(pooled.layout).means[whole.weights > 0])
     if count := absent.any(axis=0).sum():
         panels.sheet.note(
@@ -49,3 +57,9 @@ def forecast(
         (times,) = paths.draws.coords.values()
         return forwards(panels, times)
     return panels.finish()
+
+
+def _interrupts(skipped: Index, drawn: Index, panel: Panel) -> bool:
+    """Whether any skipped output lies between two that are drawn."""
+    holes, at = panel.find(skipped)[1], panel.find(drawn)[1]
+    return panel.continuous and len(at) > 1 and bool(((at[0] < holes) & (holes < at[-1])).any())

@@ -23,6 +23,7 @@ def inputs(
     source: RunsLike,
     names: Names | None = None,
     *,
+    truth: Points | None = None,
     marked: Points | Mapping[str, Points] | None = None,
     by: By = "ruled out",
 ) -> Figure:
@@ -32,7 +33,8 @@ def inputs(
         source: A study, whose runs are coloured by the first wave that rules them out; or runs;
             or several sets of runs by label, of which the last is drawn on top.
         names: Which inputs to show; by default, the six that the last group narrows most.
-        marked: Inputs to pick out, such as ``{"rate": 0.3}``, or several such by label.
+        truth: The true input to mark, such as ``{"rate": 0.3}``.
+        marked: Other inputs to pick out: one such, or several by label.
         by: ``"made"`` colours runs by the wave in which each was made instead.
     """
     groups, failed, notes = grouped(source, by)
@@ -40,7 +42,7 @@ def inputs(
     space, sheet = last.space, Sheet()
     shown = {name: space[name] for name in choose_inputs(space, last.input_array, names, sheet)}
     spreads = [Spread(space.array(runs.inputs), colour) for _, runs, colour in groups]
-    layers = [*_dots(space, groups, failed, sheet), *marked_layers(space, marked)]
+    layers = [*_dots(space, groups, failed, sheet), *marked_layers(space, truth, marked)]
     for note in notes:
         sheet.note(note)
     dots, marks = layers[: len(groups)], layers[len(groups) :]
