@@ -30,8 +30,8 @@ BOYS = 763
 
 # Births and deaths balance over a cycle, so a count's variance grows at twice its own rate.
 DEMOGRAPHIC_NOISE = [
-    StateNoise("prey", np.sqrt(2 * predator_prey.TRUE_INPUT["birth"]), power=0.5),
-    StateNoise("predator", np.sqrt(2 * predator_prey.TRUE_INPUT["death"]), power=0.5),
+    StateNoise("prey", sd=np.sqrt(2 * predator_prey.TRUE_INPUT["birth"]), power=0.5),
+    StateNoise("predator", sd=np.sqrt(2 * predator_prey.TRUE_INPUT["death"]), power=0.5),
 ]
 
 
@@ -88,9 +88,9 @@ def _influenza(known_days):
         _sir, space, {"well": BOYS - 1, "in_bed": "first"}, counts.time, start=0, rtol=1e-6
     )
     sources = [
-        TimeVarying(["contact", "recovery"], sd=0.15, timescale=4),
-        InitialCondition("well", stats.uniform(0.8, 0.2), relative=True),
-        StateNoise("in_bed", 1.0, power=0.5),
+        TimeVarying(["contact", "recovery"], relative_sd=0.15, timescale=4),
+        InitialCondition("well", factor=stats.uniform(0.8, 0.2)),
+        StateNoise("in_bed", sd=1.0, power=0.5),
     ]
     rows = []
     for days in known_days:

@@ -98,7 +98,7 @@ def models():
             atlantic.simulator(),
             [
                 FixedParameter("warming", stats.norm(2, 0.5)),
-                TimeVarying("northern_freshwater", sd=0.15, timescale=40),
+                TimeVarying("northern_freshwater", relative_sd=0.15, timescale=40),
             ],
             ("overturning",),
             atlantic.YEARS[:21],

@@ -91,9 +91,11 @@ assessed = Pipeline(
         DiscrepancyAssessment(
             [
                 TimeVarying(
-                    ["birth", "predation", "death", "conversion"], sd=0.1, timescale=3
+                    ["birth", "predation", "death", "conversion"],
+                    relative_sd=0.1,
+                    timescale=3,
                 ),
-                StateNoise(["hare", "lynx"], sd=0.05),
+                StateNoise(["hare", "lynx"], relative_sd=0.05),
             ],
             external=ExternalDiscrepancy(relative_sd=0.05),
         ),

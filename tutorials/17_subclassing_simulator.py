@@ -116,7 +116,7 @@ study = Pipeline(
         HistoryMatch(ExternalDiscrepancy(sd=1.5)),
         DiscrepancyAssessment(
             [
-                Forcing("outside", sd=1.0, lengths={"time": 8}),
+                Forcing("outside", sd=1.0, timescale=8, signed=True),  # it may freeze
                 InitialCondition("start", sd=1.0),
             ],
             external=ExternalDiscrepancy(sd=0.1),

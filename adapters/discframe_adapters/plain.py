@@ -14,7 +14,7 @@ from discframe.core.simulator import Simulator
 
 
 def as_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults, in which a Series, or a table ``{"time": [0, 1], "values": 1}``, is a path."""
+    """The defaults, with each Series, or ``{"time": [0, 1], "values": 1}``, as a DataArray."""
     return {name: _setting(name, default) for name, default in given.items()}
 
 
@@ -30,7 +30,7 @@ def _setting(name: str, default: Any) -> Any:
     except (KeyError, TypeError, ValueError):
         pass  # reported below, together with objects of other kinds
     raise InputError(
-        f"The setting {name!r} must be a number, text, an array, or a path such as "
+        f"The setting {name!r} must be a number, text, an array, or a series such as "
         f"{{'time': [0, 1], 'values': [1.0, 1.0]}}, not {default!r:.60}."
     )
 
@@ -65,7 +65,7 @@ def plain(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str,
 
 
 def grids(settings: Mapping[str, Any]) -> dict[str, dict[str, list[Any]]]:
-    """The coordinates of each setting that is a path or a field, with dates as ISO 8601 text."""
+    """The coordinates of each setting that is a series or a field, with dates as ISO 8601 text."""
     return {
         name: {str(key): _listed(default[key].values) for key in (*default.dims, *default.coords)}
         for name, default in settings.items()

@@ -48,6 +48,6 @@ def simulator(ranges: Mapping[str, tuple[float, float]] = RANGES) -> ODESimulato
 def perturbations() -> list[Perturbation]:
     """Contacts that drift by 5% over some three weeks, and a start known to 20%."""
     return [
-        TimeVarying("reproduction", sd=0.05, timescale=20),
-        InitialCondition("exposed", stats.lognorm(0.2), relative=True),
+        TimeVarying("reproduction", relative_sd=0.05, timescale=20),
+        InitialCondition("exposed", factor=stats.lognorm(0.2)),
     ]

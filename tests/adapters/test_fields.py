@@ -96,7 +96,7 @@ def test_a_server_is_sent_every_location(monkeypatch):
 def test_conformance():
     simulator = function(space_of(log=True))
     check_simulator(simulator)
-    both = Combined([TruncatedModes("k"), SpaceVarying("k", 0.1, {"x": 0.2})])
+    both = Combined([TruncatedModes("k"), SpaceVarying("k", relative_sd=0.1, lengths={"x": 0.2})])
     check_perturbation(both, simulator)
     with pytest.raises(InputError, match="must be a FieldParameter"):
         TruncatedModes("k_1").sample(simulator, 1)

@@ -123,7 +123,7 @@ def test_constants_and_initial_states_can_be_perturbed():
 
 def test_a_time_varying_parameter_follows_its_path():
     swing = TimeVarying(
-        "rate", form=lambda times, count, rng: 1 + np.outer(np.arange(count), np.cos(3 * times))
+        "rate", factor=lambda times, count, rng: 1 + np.outer(np.arange(count), np.cos(3 * times))
     )
     _, outputs = perturbed(ODESimulator(growth, RATE, {"y": 1}, TIMES), swing, 3)
     np.testing.assert_allclose(
@@ -133,14 +133,16 @@ def test_a_time_varying_parameter_follows_its_path():
 
 def test_the_built_in_process_has_its_stated_moments():
     simulator = ODESimulator(growth, RATE, {"y": 1}, TIMES)
-    paths = TimeVarying("rate", sd=0.3, timescale=0.5).sample(simulator, 20_000)["variation.rate"]
+    paths = TimeVarying("rate", relative_sd=0.3, timescale=0.5).sample(simulator, 20_000)[
+        "variation.rate"
+    ]
     np.testing.assert_allclose(paths.mean(axis=0), 1, atol=0.01)
     lags = np.linspace(0, 2, 101)
     np.testing.assert_allclose(
         np.cov(np.log(paths).T)[0], 0.09 * np.exp(-((lags / 0.5) ** 2)), atol=0.003
     )
     with pytest.raises(InputError, match="more intervals"):
-        TimeVarying("rate", sd=0.3, timescale=0.01).sample(simulator, 1)
+        TimeVarying("rate", relative_sd=0.3, timescale=0.01).sample(simulator, 1)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +155,7 @@ def test_the_built_in_process_has_its_stated_moments():
 )
 def test_state_noise_gives_the_moments_of_its_sde(power, variance):
     _, outputs = perturbed(
-        ODESimulator(growth, RATE, {"y": 4}, TIMES), StateNoise("y", 0.2, power), 8000
+        ODESimulator(growth, RATE, {"y": 4}, TIMES), StateNoise("y", sd=0.2, power=power), 8000
     )
     np.testing.assert_allclose(outputs.mean(axis=0), 4 * np.exp(-TIMES), rtol=0.015)
     np.testing.assert_allclose(outputs.var(axis=0), variance, rtol=0.07)
@@ -177,7 +179,7 @@ def test_mistakes_are_found_before_any_run():
     with pytest.raises(InputError, match="no output 'z'"):
         Study(simulator, Observations({"z": 1}, 1))
     with pytest.raises(InputError, match="cannot take the perturbation 'noise in z'"):
-        StateNoise("z", 1).sample(simulator, 1)
+        StateNoise("z", sd=1).sample(simulator, 1)
     with pytest.raises(SimulatorError, match="2 rates"):
         ODESimulator(lambda t, y, rate: [rate], RATE, {"a": 1, "b": 1}, TIMES).run({"rate": [1]})
 

@@ -38,7 +38,7 @@ def test_a_drawn_path_is_written_with_its_grid(shop):
     shop.write("path", '{{ grids["variation.x"].time }}\n{{ values["variation.x"] }}\n')
     settings = {"variation.x": {"time": [0, 1, 2], "values": 1.0}}
     simulator = shop.simulator(DONE, templates=["path"], settings=settings)
-    draws = TimeVarying("x", sd=0.1, timescale=2).sample(simulator, 1)
+    draws = TimeVarying("x", relative_sd=0.1, timescale=2).sample(simulator, 1)
     simulator.run({"x": [1]}, draws)
     times, path = shop.kept("path")[0].read_text().splitlines()
     assert times == "0 1 2"

@@ -88,35 +88,44 @@ def lags(labels):
 
 SMOOTH, ROUGH = np.exp(-((lags(TIME) / 1.5) ** 2)), np.exp(-lags(TIME) / 1.5)
 SOIL = np.kron(np.exp(-((lags(X) / 2) ** 2)), np.exp(-(lags(X[:2]) ** 2)))
-DRIFT, GAIN = df.TimeVarying("rate", 0.2, 1.5), df.FixedParameter("gain", stats.norm(1.2, 0.3))
+DRIFT, GAIN = (
+    df.TimeVarying("rate", relative_sd=0.2, timescale=1.5),
+    df.FixedParameter("gain", stats.norm(1.2, 0.3)),
+)
 DRIFTED = lognormal_sum(2, WEIGHTS, 0.2, SMOOTH)
 
 # The perturbation, and the mean and variance of what it adds to the output.
 CASES = {
     "fixed": (GAIN, 0.8, 1.44),
-    "subgroups": (df.Subgroups("uptake", 0.2), 0, lognormal_sum(12, np.ones(3), 0.2, np.eye(3))),
+    "fixed by an sd": (df.FixedParameter("gain", sd=0.3), 0, 1.44),
+    "fixed by a relative sd": (df.FixedParameter("gain", relative_sd=0.3), 0, 16 * np.expm1(0.09)),
+    "subgroups": (
+        df.Subgroups("uptake", relative_sd=0.2),
+        0,
+        lognormal_sum(12, np.ones(3), 0.2, np.eye(3)),
+    ),
     "ordered subgroups": (
-        df.Subgroups("uptake", 0.2, length=2),
+        df.Subgroups("uptake", relative_sd=0.2, lengths={"age": 2}),
         0,
         lognormal_sum(12, np.ones(3), 0.2, np.exp(-lags(X[:3]) / 2)),
     ),
     "time": (DRIFT, 0, DRIFTED),
     "space": (
-        df.SpaceVarying("soil", 0.2, {"x": 2, "y": 1}),
+        df.SpaceVarying("soil", relative_sd=0.2, lengths={"x": 2, "y": 1}),
         0,
         lognormal_sum(6, np.ones(10), 0.2, SOIL),
     ),
-    "state noise": (df.StateNoise("store", 0.3), 0, 0.36),
+    "state noise": (df.StateNoise("store", sd=0.3), 0, 0.36),
     "resolution": (df.SolverResolution({"error": [0.0, 0.2]}), -0.4, 0.01),
     "start": (df.InitialCondition("store", stats.norm(11, 2)), 1, 4),
-    "start by a factor": (df.InitialCondition("store", stats.norm(1, 0.1), relative=True), 0, 1),
+    "start by a factor": (df.InitialCondition("store", factor=stats.norm(1, 0.1)), 0, 1),
     "forcing": (
-        df.Forcing("rain", 0.5, {"time": 1.5}, smoothness=0.5),
+        df.Forcing("rain", sd=0.5, timescale=1.5, smoothness=0.5, signed=True),
         0,
         0.25 * WEIGHTS @ ROUGH @ WEIGHTS,
     ),
     "forcing by factors": (
-        df.Forcing("rain", 0.2, relative=True),
+        df.Forcing("rain", relative_sd=0.2),
         0,
         lognormal_sum(1, WEIGHTS * RAIN, 0.2, np.eye(17)),
     ),
@@ -156,8 +165,6 @@ def simulators():
 @pytest.mark.parametrize("kind", ["vectorised", "ode", "subclass"])
 def test_the_outputs_have_the_closed_form_bias_and_variance(simulators, kind, case):
     simulator, (perturbation, mean, variance) = simulators[kind], CASES[case]
-    if (kind, case) == ("ode", "state noise"):  # an ODE's noise is proportional by default
-        perturbation = df.StateNoise("store", 0.3, power=0)
     testing.check_perturbation(perturbation, simulator)
     count = 1000 if kind == "ode" else 6000
     assert_moments(added(simulator, perturbation.sample(simulator, count)), mean, variance)

@@ -76,7 +76,7 @@ def test_five_boxes_start_steady_and_are_four_without_the_detour():
     [
         FixedParameter("north_air", stats.norm(2.7, 0.2)),
         InitialCondition("north_salinity", stats.norm(0, 0.01)),
-        TimeVarying("flow", sd=0.02, timescale=50),
+        TimeVarying("flow", relative_sd=0.02, timescale=50),
     ],
 )
 def test_the_model_can_be_perturbed(perturbation):

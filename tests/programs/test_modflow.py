@@ -43,7 +43,7 @@ def test_the_steady_drawdown_is_darcys_and_a_refusal_is_a_failed_run(aquifer):
 def test_an_uneven_aquifer_with_an_unsteady_pump_is_matched_and_forecast(aquifer, prove):
     perturbations = [
         FixedParameter("heterogeneity", stats.lognorm(0.15)),
-        TimeVarying("pumping", sd=0.03, timescale=10),
+        TimeVarying("pumping", relative_sd=0.03, timescale=10),
     ]
     actual = {
         name: draws[0]

@@ -102,7 +102,7 @@ class Equations:
         try:
             with np.errstate(all="ignore"):
                 blind.rates_of(np.array([0]))(np.full(1, start), initial[:, :1].copy())
-        except Exception:
+        except Exception:  # noqa: BLE001  # any other cause only makes the solver more careful
             return True
         return False
 

@@ -35,7 +35,7 @@ class Change:
         def agreed(mine: Draws, theirs: Draws) -> Draws:
             if not np.array_equal(mine, theirs):
                 raise InputError(
-                    f"Two of its parts give {setting} a value. Make one of them relative, or put "
+                    f"Two of its parts give {setting} a value. Give one an sd or a factor, or put "
                     "them in a Mixture."
                 )
             return mine

@@ -121,9 +121,9 @@ def _interleaved(draws: list[Draws | None], rows: list[Index], neutral: Any) -> 
 class Scaled(Composable):
     """A perturbation at another level of variation, or at several.
 
-    An ``sd`` is multiplied by the level. Any other draw moves that many times as far from the
-    default: on the log scale, if its distribution spans the positive numbers as a lognormal does.
-    A solver's resolution stays as it is.
+    An ``sd`` or a ``relative_sd`` is multiplied by the level. Any other draw moves that many times
+    as far from the default: on the log scale, if its distribution spans the positive numbers as a
+    lognormal does. A solver's resolution stays as it is.
 
     Args:
         perturbation: What to scale.

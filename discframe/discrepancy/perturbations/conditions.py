@@ -7,17 +7,22 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 from attrs.validators import optional
+from scipy.special import ndtr
 
-from discframe.core.errors import InputError, listing, positive
+from discframe.core.arrays import Array
+from discframe.core.errors import InputError, listing
 from discframe.core.processes import StationaryProcess
 from discframe.discrepancy.perturbations.changes import Change, Composable, Defaults
 from discframe.discrepancy.perturbations.fixed import FixedParameter, frozen_distribution
+from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one, with_time
 from discframe.discrepancy.perturbations.targets import (
     Target,
     require_not_zero,
     spelt,
     white_or_correlated,
 )
+
+_MOST_NEGATIVES = 1e-3  # expected in one draw
 
 
 @frozen(eq=False, repr=False)
@@ -28,22 +33,27 @@ class Forcing(Composable):
 
     Args:
         name: The setting.
-        sd: The sd of the noise, in the setting's units.
-        lengths: For each coordinate along which the noise varies, the lag at which its
-            correlation is 1/e: ``{"time": 30}``. By default every entry has its own noise.
+        sd: The sd of an offset about zero, in the setting's own units.
+        relative_sd: Or else the sd of the log of a factor whose mean is one.
+        timescale: The lag along ``time`` at which the correlation is 1/e; in days, for dates.
+        lengths: The same for other coordinates, as in ``{"x": 50}``. The noise is constant along
+            any that is left out; but with neither argument, every entry has its own.
         smoothness: That of a :class:`StationaryProcess`: from 0.5, rough, to infinity, smooth.
-        relative: Whether the noise is instead a factor with mean one, whose log has that sd.
+        signed: Whether an ``sd`` may take below zero a series that is never so by default.
     """
 
     name: str
-    sd: float = field(validator=positive)
-    lengths: Mapping[str, float] | None = None
+    sd: float | None = optional_size()
+    relative_sd: float | None = optional_size()
+    timescale: float | None = optional_size()
+    lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
-    relative: bool = field(default=False, kw_only=True)
+    signed: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if self.lengths is not None:
-            StationaryProcess(self.lengths, self.smoothness)
+        require_one(self, "sd", "relative_sd")
+        if (lengths := with_time(self.lengths, self.timescale)) is not None:
+            StationaryProcess(lengths, self.smoothness)
 
     @property
     def label(self) -> str:
@@ -54,71 +64,97 @@ class Forcing(Composable):
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
     ) -> dict[str, Change]:
         """Draw the noise."""
-        target = Target.of(defaults, self.name, relative=self.relative, over=self.lengths or ())
-        standard = white_or_correlated(target.grid, count, rng, self.lengths, self.smoothness)
-        return {target.setting: target.noise(standard, size * self.sd)}
+        lengths = with_time(self.lengths, self.timescale)
+        sd = size * either(self.sd, self.relative_sd)
+        target = Target.of(defaults, self.name, relative=self.sd is None, over=lengths or ())
+        if not (target.relative or self.signed) and sd > 0 and self.name in defaults:
+            self._require_sign_kept(np.asarray(defaults[self.name], float), sd)
+        standard = white_or_correlated(target.grid, count, rng, lengths, self.smoothness)
+        return {target.setting: target.noise(standard, sd)}
+
+    def _require_sign_kept(self, series: Array, sd: float) -> None:
+        """Judge by the chance and not by the draws, so that a refusal precedes every run."""
+        if series.min() >= 0 and series.any() and ndtr(-series / sd).sum() > _MOST_NEGATIVES:
+            raise InputError(
+                f"{self.name!r} is never negative, but is as low as {series.min():g}, so an sd of "
+                f"{sd:g} would draw negative values. Give relative_sd, which keeps the sign; or "
+                "signed=True, if it can really be negative."
+            )
 
 
 @frozen(eq=False, repr=False)
 class InitialCondition(Composable):
     """Varies where a state starts, be it a number or a field.
 
+    Give one of ``distribution``, ``factor``, ``sd`` and ``relative_sd``.
+
     Args:
-        state: A state with a setting ``initial.STATE`` or ``initial_STATE``, or else the name of
+        name: A state with a setting ``initial.STATE`` or ``initial_STATE``, or else the name of
             the setting or input that holds the start.
         distribution: A frozen ``scipy.stats`` distribution of the start, or of each entry.
-        relative: Whether to draw factors on the start. Use this for a start that is an input.
-        sd: In place of a distribution, the sd of noise about the start, as in :class:`Forcing`.
+        factor: Or else one of a factor on the start, which may then be an input.
+        sd: Or else the sd of a normal offset from the start, in its units.
+        relative_sd: Or else the sd of the log of a factor whose mean is one.
         lengths: The distances at which that noise has the correlation 1/e, by coordinate.
         smoothness: That of its :class:`StationaryProcess`.
     """
 
-    state: str
+    name: str
     distribution: Any = field(default=None, validator=optional(frozen_distribution))
-    relative: bool = False
-    sd: float | None = field(default=None, kw_only=True, validator=optional(positive))
+    factor: Any = field(default=None, kw_only=True, validator=optional(frozen_distribution))
+    sd: float | None = optional_size()
+    relative_sd: float | None = optional_size()
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        noisy = self.sd is not None
-        if noisy == (self.distribution is not None) or (self.lengths is not None and not noisy):
-            raise InputError("InitialCondition needs either distribution, or sd and any lengths.")
+        require_one(self, "distribution", "factor", "sd", "relative_sd")
+        if self.lengths is not None and not (self.sd or self.relative_sd):
+            raise InputError("InitialCondition uses lengths only with sd or relative_sd.")
 
     @property
     def label(self) -> str:
         """Such as ``initial prey``; a name such as ``start`` says enough by itself."""
-        said = self.state.startswith("initial") or {"start", "starting"} & {*self.state.split("_")}
-        return self.state if said else f"initial {self.state}"
+        said = self.name.startswith("initial") or {"start", "starting"} & {*self.name.split("_")}
+        return self.name if said else f"initial {self.name}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
     ) -> dict[str, Change]:
         """Draw starting values."""
         name = self._start(defaults)
-        if self.sd is not None:
+        if self.sd or self.relative_sd:
             noise = Forcing(
-                name, self.sd, self.lengths, smoothness=self.smoothness, relative=self.relative
+                name,
+                sd=self.sd,
+                relative_sd=self.relative_sd,
+                lengths=self.lengths,
+                smoothness=self.smoothness,
+                signed=True,
             )
             return noise.changes(count, rng, defaults, size)
-        if self.relative:
+        if self._relative:
             name = Target.of(defaults, name, relative=True).setting
         elif name not in defaults:
-            raise InputError(f"{name!r} is an input, so give relative=True or an sd.")
-        values = FixedParameter(name, self.distribution, self.relative)
+            raise InputError(f"{name!r} is an input, so give factor, relative_sd or sd.")
+        values = FixedParameter(name, self.distribution, factor=self.factor)
         return values.changes(count, rng, defaults, size)
+
+    @property
+    def _relative(self) -> bool:
+        return self.factor is not None or self.relative_sd is not None
 
     def _start(self, defaults: Defaults) -> str:
         """The setting or input that holds the start, or the setting that multiplies it."""
-        state, names = self.state, (f"initial.{self.state}", f"initial_{self.state}", self.state)
-        if (factor := spelt(defaults, "initial_factor", state)) and self.relative:
+        state, names = self.name, (f"initial.{self.name}", f"initial_{self.name}", self.name)
+        if (factor := spelt(defaults, "initial_factor", state)) and self._relative:
             require_not_zero(defaults, names[0])
             return factor
         for name in names[:2] if factor else names:
             if name in defaults or spelt(defaults, "variation", name):
                 return name
         if factor:
-            raise InputError(f"The start of {state!r} is an input, so give relative=True.")
+            raise InputError(f"The start of {state!r} is an input, so give factor or relative_sd.")
         raise InputError(
             f"The simulator has none of the settings {listing(map(repr, names))}; it has "
             f"{listing(defaults, 20)}. Give the model one, or if the start is an input, give the "

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import field, frozen
 
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError, listing, positive
+from discframe.core.errors import InputError, listing
 from discframe.core.processes import as_numbers
 from discframe.discrepancy.perturbations.changes import (
     Change,
@@ -16,6 +16,7 @@ from discframe.discrepancy.perturbations.changes import (
     Defaults,
     default_of,
 )
+from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one
 from discframe.discrepancy.perturbations.targets import (
     Target,
     as_names,
@@ -32,34 +33,42 @@ class StateNoise(Composable):
     time on its grid. An ``ODESimulator`` applies them; any other model adds them as it steps.
 
     Args:
-        states: The states that are noisy.
+        names: The states that are noisy.
         sd: The size of the noise that builds up in one unit of time; in a day, for dates.
-        power: 1 makes it proportional, 0.5 demographic, and 0 additive. It goes to the setting
-            ``noise_power.STATE``. By default the model's own rule holds: 1 for an ODE.
+        relative_sd: Or else that size as a share of the state, which makes the power 1.
+        power: With ``sd``: 0 for additive noise, or 0.5 for demographic. The model takes it as the
+            setting ``noise_power.STATE``; one that has none can take only a plain ``sd``.
         lengths: For a state that is a field, the distance along each coordinate at which the
             correlation of the increments is 1/e. By default every cell has its own.
         smoothness: That of the :class:`StationaryProcess` over those coordinates.
         dim: The dimension that is time.
     """
 
-    states: tuple[str, ...] = field(converter=as_names)
-    sd: float = field(validator=positive)
-    power: float | None = None
+    names: tuple[str, ...] = field(converter=as_names)
+    sd: float | None = optional_size()
+    relative_sd: float | None = optional_size()
+    power: float = field(default=0.0, kw_only=True)
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
     dim: str = field(default="time", kw_only=True)
 
+    def __attrs_post_init__(self) -> None:
+        require_one(self, "sd", "relative_sd")
+        if self.relative_sd and self.power:
+            raise InputError("StateNoise uses power only with sd: relative_sd has the power 1.")
+
     @property
     def label(self) -> str:
         """Such as ``noise in prey, predator``."""
-        return f"noise in {listing(self.states)}"
+        return f"noise in {listing(self.names)}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
     ) -> dict[str, Change]:
         """Draw the increments sd dW."""
-        changes = {}
-        for state in self.states:
+        changes, sd = {}, size * either(self.sd, self.relative_sd)
+        power = 1.0 if self.relative_sd else float(self.power)
+        for state in self.names:
             if not (name := spelt(defaults, "noise", state)):
                 raise InputError(
                     f"The simulator has no setting 'noise.{state}' or 'noise_{state}'; it has "
@@ -68,14 +77,13 @@ class StateNoise(Composable):
                     f"varying={{'noise_{state}': {{{self.dim!r}: [...]}}}}."
                 )
             target = Target.of(defaults, name, relative=False, over=[self.dim])
-            changes[target.setting] = target.noise(self._wiener(target, count, rng), size * self.sd)
-            if power := spelt(defaults, "noise_power", state):
-                value = defaults[power] if self.power is None else self.power
-                changes[power] = Change(np.full(count, float(value)))
-            elif self.power is not None:
+            changes[target.setting] = target.noise(self._wiener(target, count, rng), sd)
+            if setting := spelt(defaults, "noise_power", state):
+                changes[setting] = Change(np.full(count, power))
+            elif power:
                 raise InputError(
-                    f"The model would ignore the power. Leave it out, or give the model a setting "
-                    f"'noise_power_{state}'."
+                    f"The model would ignore the power {power:g} of the state. Give only an sd, or "
+                    f"give the model a setting 'noise_power_{state}'."
                 )
         return changes
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from attrs import field, frozen
+from attrs.validators import optional
 from numpy.typing import ArrayLike
 
 from discframe.core.errors import InputError, listing
@@ -19,7 +20,12 @@ from discframe.discrepancy.perturbations.changes import (
     default_of,
     stretched,
 )
-from discframe.discrepancy.perturbations.targets import require_not_zero
+from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one
+from discframe.discrepancy.perturbations.targets import (
+    Target,
+    require_not_zero,
+    white_or_correlated,
+)
 
 
 def frozen_distribution(_: object, __: object, value: Any) -> None:
@@ -34,15 +40,24 @@ def frozen_distribution(_: object, __: object, value: Any) -> None:
 class FixedParameter(Composable):
     """Varies a parameter that the simulator normally holds fixed.
 
+    Give one of ``distribution``, ``factor``, ``sd`` and ``relative_sd``.
+
     Args:
         name: The setting. If its default is an array, each entry gets its own draw.
         distribution: A frozen ``scipy.stats`` distribution of its value.
-        relative: Whether the draws are instead factors that multiply the default.
+        factor: Or else one of a factor that multiplies the default.
+        sd: Or else the sd of a normal offset from the default, in its units.
+        relative_sd: Or else the sd of the log of a factor whose mean is one.
     """
 
     name: str
-    distribution: Any = field(validator=frozen_distribution)
-    relative: bool = False
+    distribution: Any = field(default=None, validator=optional(frozen_distribution))
+    factor: Any = field(default=None, kw_only=True, validator=optional(frozen_distribution))
+    sd: float | None = optional_size()
+    relative_sd: float | None = optional_size()
+
+    def __attrs_post_init__(self) -> None:
+        require_one(self, "distribution", "factor", "sd", "relative_sd")
 
     @property
     def label(self) -> str:
@@ -54,26 +69,34 @@ class FixedParameter(Composable):
     ) -> dict[str, Change]:
         """Draw values of the parameter."""
         default = default_of(defaults, self.name)
-        values = self._sample(count, np.shape(default), rng)
-        support: Any = getattr(self.distribution, "support", tuple)()
+        if self.sd or self.relative_sd:
+            # The setting itself changes, even if it could also vary over a grid.
+            target = Target.of({self.name: default}, self.name, relative=self.sd is None)
+            standard = white_or_correlated(target.grid, count, rng, None)
+            return {self.name: target.noise(standard, size * either(self.sd, self.relative_sd))}
+        distribution = self.distribution if self.factor is None else self.factor
+        values = _sample(distribution, count, np.shape(default), rng)
+        support: Any = getattr(distribution, "support", tuple)()
         log = values.dtype.kind == "f" and np.array_equal(support, (0, np.inf))
-        if not self.relative:
+        if self.factor is None:
             return {self.name: Change(stretched(values, default, size, log=log))}
         require_not_zero(defaults, self.name)
         return {self.name: Change(factor=stretched(values, 1, size, log=log))}
 
-    def _sample(self, count: int, shape: tuple[int, ...], rng: np.random.Generator) -> Draws:
-        """Draws (count, *shape), or whole vectors from a multivariate distribution."""
-        require_drawable(count, int(np.prod(shape)))
-        size = (count, *shape) if hasattr(self.distribution, "ppf") else count
-        try:
-            return np.reshape(self.distribution.rvs(size=size, random_state=rng), (count, *shape))
-        except (TypeError, ValueError) as error:
-            reason = str(error).split(".")[0]
-            raise InputError(
-                f"Its distribution cannot draw values of shape {shape}, or has a negative sd: "
-                f"{reason}."
-            ) from None
+
+def _sample(
+    distribution: Any, count: int, shape: tuple[int, ...], rng: np.random.Generator
+) -> Draws:
+    """Draws (count, *shape), or whole vectors from a multivariate distribution."""
+    require_drawable(count, int(np.prod(shape)))
+    size = (count, *shape) if hasattr(distribution, "ppf") else count
+    try:
+        return np.reshape(distribution.rvs(size=size, random_state=rng), (count, *shape))
+    except (TypeError, ValueError) as error:
+        reason = str(error).split(".")[0]
+        raise InputError(
+            f"Its distribution cannot draw values of shape {shape}, or has a negative sd: {reason}."
+        ) from None
 
 
 @frozen(eq=False, repr=False)

@@ -81,6 +81,11 @@ class Target:
         if grid.dtype.kind not in "iuf":
             raise InputError(f"The default of {setting!r} must be a number or an array of them.")
         if absent := [each for each in over if each not in grid.coords]:
+            if over == ["time"] and grid.ndim == 1 and (dim := grid.dims[0]) in grid.coords:
+                advice = (
+                    f'If that is time, give dim = "{dim}" or, where there is no dim, name it in '
+                    f"lengths. If not: {advice}"
+                )
             raise InputError(
                 f"{name!r} has no coordinate {listing(map(repr, absent))}; it has "
                 f"{listing(grid.coords)}. {advice}"
@@ -98,10 +103,10 @@ class Target:
         return Change(factor=np.exp(standard, out=standard))
 
     def formed(self, drawn: ArrayLike, count: int, size: float) -> Change:
-        """The factors or offsets that a user's form drew."""
+        """The factors or offsets that a user's function drew."""
         values, shape = np.asarray(drawn, float), (count, *self.grid.shape)
         if values.shape != shape:
-            raise InputError(f"Its form must return the shape {shape}, not {values.shape}.")
+            raise InputError(f"Its function must return the shape {shape}, not {values.shape}.")
         values = stretched(values, float(self.relative), size)
         return Change(factor=values) if self.relative else Change(offset=values)
 
@@ -109,7 +114,7 @@ class Target:
 def require_not_zero(defaults: Defaults, name: str) -> None:
     """Refuse factors on a setting whose default is zero."""
     if name in defaults and not np.any(defaults[name]):
-        raise InputError(f"{name!r} is zero, which no factor changes: give relative=False.")
+        raise InputError(f"{name!r} is zero, which no factor changes: give an sd.")
 
 
 def how_to_declare(name: str, over: Iterable[str], role: str) -> str:

@@ -16,25 +16,25 @@ class TruncatedModes(Composable):
     it the field has its full covariance, so there is no size to choose.
 
     Args:
-        parameter: The field's name in the simulator's space.
+        name: The field's name in the simulator's space.
     """
 
-    parameter: str
+    name: str
 
     @property
     def label(self) -> str:
         """Such as ``truncated modes of permeability``."""
-        return f"truncated modes of {self.parameter}"
+        return f"truncated modes of {self.name}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
     ) -> dict[str, Change]:
         """Draw the remainder."""
-        factor, offset = f"variation.{self.parameter}", f"offset.{self.parameter}"
+        factor, offset = f"variation.{self.name}", f"offset.{self.name}"
         source = getattr(defaults.get(factor), "attrs", {}).get("field")
         if not isinstance(source, FieldParameter):
             raise InputError(
-                f"{self.parameter!r} must be a FieldParameter in the simulator's space. A "
+                f"{self.name!r} must be a FieldParameter in the simulator's space. A "
                 "Simulator subclass must also include space.variations in its settings."
             )
         remainder = size * source.remainder(count, rng)

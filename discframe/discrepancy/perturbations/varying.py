@@ -6,69 +6,76 @@ from math import inf
 import numpy as np
 import xarray as xr
 from attrs import field, frozen
-from attrs.validators import optional
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array
-from discframe.core.errors import InputError, listing, positive
+from discframe.core.errors import InputError, listing
 from discframe.core.processes import StationaryProcess, as_numbers
 from discframe.discrepancy.perturbations.changes import Change, Composable, Defaults
+from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one, with_time
 from discframe.discrepancy.perturbations.targets import Target, as_names, white_or_correlated
+
+PathForm = Callable[[Array, int, np.random.Generator], ArrayLike]
+FieldForm = Callable[[xr.DataArray, int, np.random.Generator], ArrayLike]
 
 
 @frozen(eq=False, repr=False)
 class TimeVarying(Composable):
-    """Multiplies parameters by factors g(t) that vary about one, independently for each.
+    """Lets parameters drift in time, by a Gaussian process or your own, independently for each.
 
     Args:
-        parameters: The inputs or fixed parameters that vary.
-        sd: The sd of log g, for a log-Gaussian process with E g = 1.
-        timescale: The lag at which the correlation of log g is 1/e; in days, for dates.
-        form: In place of those, ``form(times, count, rng)`` returns g as (count, times).
+        names: The inputs or fixed parameters that vary.
+        sd: The sd of an offset about zero, in the parameter's own units.
+        relative_sd: Or else the sd of the log of a factor whose mean is one.
+        timescale: With either, the lag at which the correlation is 1/e; in days, for dates.
+        factor: In place of those, ``factor(times, count, rng)`` draws factors (count, times).
+        offset: Or else such a function draws offsets.
         smoothness: That of a :class:`StationaryProcess`: from 0.5, rough, to infinity, smooth.
-        relative: If false, g is instead added, and is Gaussian about zero with that sd.
         dim: The coordinate that is time.
     """
 
-    parameters: tuple[str, ...] = field(converter=as_names)
-    sd: float | None = field(default=None, validator=optional(positive))
-    timescale: float | None = field(default=None, validator=optional(positive))
-    form: Callable[[Array, int, np.random.Generator], ArrayLike] | None = None
+    names: tuple[str, ...] = field(converter=as_names)
+    sd: float | None = optional_size()
+    relative_sd: float | None = optional_size()
+    timescale: float | None = optional_size()
+    factor: PathForm | None = field(default=None, kw_only=True)
+    offset: PathForm | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
-    relative: bool = field(default=True, kw_only=True)
     dim: str = field(default="time", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if not (self.sd is None) == (self.timescale is None) == (self.form is not None):
-            raise InputError("TimeVarying needs either sd and timescale, or form.")
+        require_one(self, "sd", "relative_sd", "factor", "offset")
+        if (self.timescale is None) == bool(self.sd or self.relative_sd):
+            raise InputError("TimeVarying needs a timescale with sd or relative_sd, and only then.")
 
     @property
     def label(self) -> str:
         """Such as ``time-varying birth, death``."""
-        return f"time-varying {listing(self.parameters)}"
+        return f"time-varying {listing(self.names)}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
     ) -> dict[str, Change]:
         """Draw a path for each parameter, which holds along any other dimension."""
-        changes = {}
-        for name in self.parameters:
-            target = Target.of(defaults, name, relative=self.relative, over=[self.dim])
-            if self.form:
-                drawn = target.formed(self._formed(target.grid, count, rng), count, size)
+        changes, relative = {}, self.sd is None and self.offset is None
+        for name in self.names:
+            target = Target.of(defaults, name, relative=relative, over=[self.dim])
+            if form := self.factor or self.offset:
+                drawn = target.formed(self._formed(form, target.grid, count, rng), count, size)
             else:
-                assert self.sd is not None
-                drawn = target.noise(self._standard(target.grid, count, rng), size * self.sd)
+                standard = self._standard(target.grid, count, rng)
+                drawn = target.noise(standard, size * either(self.sd, self.relative_sd))
             changes[target.setting] = drawn
         return changes
 
-    def _formed(self, grid: xr.DataArray, count: int, rng: np.random.Generator) -> Array:
-        assert self.form is not None
+    def _formed(
+        self, form: PathForm, grid: xr.DataArray, count: int, rng: np.random.Generator
+    ) -> Array:
         times = grid[self.dim]
-        paths = np.asarray(self.form(times.values, count, rng))
+        paths = np.asarray(form(times.values, count, rng))
         if paths.shape != (count, times.size):
             raise InputError(
-                f"Its form must return the shape {(count, times.size)}, not {paths.shape}."
+                f"Its function must return the shape {(count, times.size)}, not {paths.shape}."
             )
         along = [times.size if dim in times.dims else 1 for dim in grid.dims]
         return np.broadcast_to(paths.reshape(count, *along), (count, *grid.shape))
@@ -87,53 +94,55 @@ class TimeVarying(Composable):
 
 @frozen(eq=False, repr=False)
 class SpaceVarying(Composable):
-    """Multiplies parameters by fields g that vary about one, independently for each.
+    """Makes parameters patchy, by a Gaussian process or your own, independently for each.
 
     Args:
-        parameters: The inputs or fixed parameters that vary.
-        sd: The sd of log g, for a log-Gaussian process with E g = 1.
-        lengths: For each coordinate along which g varies, time included if it does, the
-            distance at which the correlation of log g is 1/e: ``{"x": 50, "y": 20}``.
-        form: In place of those, ``form(grid, count, rng)`` returns g as ``(count, *grid.shape)``.
-            ``grid`` is a DataArray that has the coordinates.
+        names: The inputs or fixed parameters that vary.
+        sd: The sd of an offset about zero, in the parameter's own units.
+        relative_sd: Or else the sd of the log of a factor whose mean is one.
+        lengths: With either, the distance at which the correlation is 1/e, for each coordinate
+            along which they vary: ``{"x": 50, "y": 20}``.
+        timescale: The same along ``time``, if they vary in time too; in days, for dates.
+        factor: In place of those, ``factor(grid, count, rng)`` draws factors
+            ``(count, *grid.shape)``. ``grid`` is a DataArray that has the coordinates.
+        offset: Or else such a function draws offsets.
         smoothness: That of a :class:`StationaryProcess`: from 0.5, rough, to infinity, smooth.
-        relative: If false, g is instead added, and is Gaussian about zero with that sd.
     """
 
-    parameters: tuple[str, ...] = field(converter=as_names)
-    sd: float | None = field(default=None, validator=optional(positive))
-    lengths: Mapping[str, float] | None = None
-    form: Callable[[xr.DataArray, int, np.random.Generator], ArrayLike] | None = None
+    names: tuple[str, ...] = field(converter=as_names)
+    sd: float | None = optional_size()
+    relative_sd: float | None = optional_size()
+    lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
+    timescale: float | None = optional_size()
+    factor: FieldForm | None = field(default=None, kw_only=True)
+    offset: FieldForm | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
-    relative: bool = field(default=True, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if not (self.sd is None) == (self.lengths is None) == (self.form is not None):
-            raise InputError("SpaceVarying needs either sd and lengths, or form.")
-        if self.lengths is not None:
-            StationaryProcess(self.lengths, self.smoothness)
+        require_one(self, "sd", "relative_sd", "factor", "offset")
+        lengths = with_time(self.lengths, self.timescale)
+        if (lengths is None) == bool(self.sd or self.relative_sd):
+            raise InputError("SpaceVarying needs lengths with sd or relative_sd, and only then.")
+        if lengths is not None:
+            StationaryProcess(lengths, self.smoothness)
 
     @property
     def label(self) -> str:
         """Such as ``space-varying conductivity``."""
-        return f"space-varying {listing(self.parameters)}"
+        return f"space-varying {listing(self.names)}"
 
     def changes(
         self, count: int, rng: np.random.Generator, defaults: Defaults, size: float
     ) -> dict[str, Change]:
         """Draw a field for each parameter."""
-        changes = {}
-        for name in self.parameters:
-            target = Target.of(
-                defaults, name, relative=self.relative, over=self.lengths or (), example="x"
-            )
-            if self.form:
-                drawn = target.formed(self.form(target.grid.copy(), count, rng), count, size)
+        changes, relative = {}, self.sd is None and self.offset is None
+        lengths = with_time(self.lengths, self.timescale)
+        for name in self.names:
+            target = Target.of(defaults, name, relative=relative, over=lengths or (), example="x")
+            if form := self.factor or self.offset:
+                drawn = target.formed(form(target.grid.copy(), count, rng), count, size)
             else:
-                assert self.sd is not None
-                standard = white_or_correlated(
-                    target.grid, count, rng, self.lengths, self.smoothness
-                )
-                drawn = target.noise(standard, size * self.sd)
+                standard = white_or_correlated(target.grid, count, rng, lengths, self.smoothness)
+                drawn = target.noise(standard, size * either(self.sd, self.relative_sd))
             changes[target.setting] = drawn
         return changes
