@@ -1,5 +1,6 @@
 """What each public feature costs, on a usual input and on one ten times as large."""
 
+import gc
 from contextlib import chdir
 from resource import RUSAGE_CHILDREN, getrusage
 from tempfile import TemporaryDirectory
@@ -48,6 +49,7 @@ def _figures(case, size):
 def _seconds(case, size):
     with TemporaryDirectory() as folder, chdir(folder):
         work = case(size) if size else case()
+        gc.collect()  # or this case may pay for the garbage of the last
         began = _clock()
         work()
         return _clock() - began
