@@ -176,7 +176,10 @@ class DiscrepancyAssessment(Analysis):
     def _begin(self, study: Study, plan: Plan) -> Study:
         """Perturb all sources at the first inputs, and then each alone at the test point."""
         earlier, inputs = study.experiments, self._first_inputs(study, plan)
-        logger.info("Perturbing %d inputs, %d times each.", len(inputs), plan.draws)
+        first = f", but {plan.draws_alone} at the first" * (plan.draws_alone > plan.draws)
+        logger.info(
+            "Perturbing %d sets of inputs, %d times each%s.", len(inputs), plan.draws, first
+        )
         study = study.simulate(inputs).replace(experiments={})
         if not study.runs.stochastic:
             inputs = inputs[~study.runs.failed[study.runs.find(inputs)]]

@@ -19,14 +19,13 @@ def note_assessment(study: Study, names: list[str]) -> Study:
     internal = internal_of(study)
     experiment, emulated = internal.experiment, internal.emulated
     study = study.noting(
-        f"Discrepancy was assessed with {len(experiment.perturbed):,} perturbed runs at "
-        f"{counted(len(experiment.input_array), 'input')}. "
+        f"Discrepancy was assessed with {runs_in_words(study, experiment)}. "
         f"Of {counted(len(experiment.layout), 'output')}, the bias is emulated for "
         f"{emulated['bias']} and the sd for {emulated['sd']}; the rest are averaged.",
         sources=names,
     )
     if len(found := sources(study)) > 1 and not _is_idle(found[TOGETHER]):
-        shares = (f"{name} {share:.0%}" for name, share in attribute(study).ranking.items())
+        shares = (f"{name} {share:z.0%}" for name, share in attribute(study).ranking.items())
         study = study.noting(f"Its sources' mean shares are: {listing(shares)}.")
     for name, runs in study.experiments.items():
         if runs.failed.any():
@@ -47,6 +46,18 @@ def note_assessment(study: Study, names: list[str]) -> Study:
     return note_lost_outputs(study, experiment.layout)
 
 
+def runs_in_words(study: Study, experiment: Experiment) -> str:
+    """How many perturbed runs a study has, and how many of them are those of ``experiment``."""
+    total, own = sum(map(len, study.experiments.values())), len(experiment.perturbed)
+    where = f"at {counted(len(experiment.input_array), 'set')} of inputs"
+    if total == own:
+        return f"{counted(total, 'perturbed run')} {where}"
+    return (
+        f"{total:,} perturbed runs: {own:,} of all sources together {where}, and "
+        f"{total - own:,} of one source at a time"
+    )
+
+
 def _is_idle(experiment: Experiment) -> bool:
     return not np.nan_to_num([experiment.summary.mean, experiment.summary.variance]).any()
 
@@ -65,6 +76,6 @@ def note_growth(study: Study, cautious: Region, added: int) -> Study:
     if regained >= 0.005:
         finding += (
             f", of which {regained:.0%} had been ruled out; the assessment took in "
-            f"{counted(added, 'more input')} there"
+            f"{counted(added, 'more set')} of inputs there"
         )
     return study.noting(f"{finding}.", rejudged=bold)

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 
 from discframe.analysis.forecast import Forecast
 from discframe.analysis.reality import Reality, check_decisions
+from discframe.analysis.risk import Thresholds, past_values
 from discframe.core.arrays import Array
 from discframe.core.display import Tabulated
 from discframe.core.errors import InputError, count, counted, instance, listing
 from discframe.core.forecast import PooledForecast
 from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout
-from discframe.core.moments import Moments
 from discframe.core.seeds import derive_seed
 from discframe.study.analysis import Analysis
 from discframe.study.record import Study
@@ -34,11 +34,13 @@ class Choices(Tabulated):
         options: The decision inputs, along ``option``.
         forecasts: The forecast under each.
         measures: For ``loss`` and ``risk``, the expectation (options, inputs) at each input.
+        thresholds: What the risk is of, if there is one.
     """
 
     options: xr.Dataset
     forecasts: tuple[PooledForecast, ...]
     measures: Mapping[str, Array]
+    thresholds: Thresholds | None = None
 
     def _expected(self, values: Array) -> tuple[Array, Array]:
         weights = np.array([forecast.weights for forecast in self.forecasts])
@@ -71,7 +73,8 @@ class Choices(Tabulated):
         return {str(name): values[chosen].item() for name, values in self.options.items()}
 
     def _heading(self) -> str:
-        return f"Choices among {counted(len(self.forecasts), 'option')}"
+        risk = f", with the risk that {self.thresholds}" if self.thresholds else ""
+        return f"Choices among {counted(len(self.forecasts), 'option')}{risk}"
 
     def _table(self) -> pd.DataFrame:
         return self.to_dataset().to_dataframe().set_index(list(self.options))
@@ -92,7 +95,9 @@ class ControlChoice(Analysis):
             the forecast's outputs along ``sample``.
         above: Thresholds by variable. The risk is the chance that any value goes above its own.
         below: Likewise, for going below.
-        forecast: The outputs to forecast, and how to weight the inputs.
+        forecast: The outputs to forecast, and how to weight the inputs. If it names no outputs,
+            they are the unobserved values, narrowed to those of ``study.forecast`` for each
+            variable that is in it; and the risk leaves out the past, which no option changes.
         draws: The least number of joint draws for each option.
     """
 
@@ -106,25 +111,29 @@ class ControlChoice(Analysis):
     def __attrs_post_init__(self) -> None:
         if not (callable(self.loss) or self.loss is None):
             raise InputError(f"loss must be a function of the outputs, not {self.loss!r}.")
-        if self.loss is None and not self._thresholds:
+        if self.loss is None and self.above is None and self.below is None:
             raise InputError("A choice needs a loss, or a threshold as above= or below=.")
 
-    @property
-    def _thresholds(self) -> list[tuple[int, PerOutput]]:
-        pairs = (1, self.above), (-1, self.below)
-        return [(sign, threshold) for sign, threshold in pairs if threshold is not None]
+    def _wanted(self, study: Study, everything: Layout) -> Layout:
+        wanted = self.forecast.layouts(study, everything)[0]
+        if self.forecast.outputs is not None or study.forecast is None:
+            return wanted
+        standing = np.isin(wanted.labels, study.forecast.layout.labels)
+        return wanted.take(standing | ~np.isin(wanted.variables, wanted.variables[standing]))
+
+    def _thresholds(self, wanted: Layout) -> Thresholds | None:
+        given = self.above is not None or self.below is not None
+        return Thresholds.of(wanted, self.above, self.below) if given else None
 
     def check(self, study: Study) -> None:
         """Refuse options, thresholds or a loss that do not suit the simulator."""
         options = check_decisions(study.space, self.options)
         self.forecast.check(study)
         if study.layout is not None:
-            wanted = self.forecast.layouts(study, study.layout)[0]
-            trial = Moments.exact(wanted, np.ones((2, len(wanted))))
+            wanted = self._wanted(study, study.layout)
+            first = {name: each[0].item() for name, each in options.items()}
             with np.errstate(all="ignore"):
-                self._measures(
-                    trial, trial.means, {name: each[0].item() for name, each in options.items()}
-                )
+                self._measures(wanted, np.ones((2, len(wanted))), first, self._thresholds(wanted))
 
     def planned_runs(self, study: Study) -> int:
         """As for the forecast."""
@@ -140,14 +149,15 @@ class ControlChoice(Analysis):
         by = "expected loss" if self.loss else "risk"
         chosen = listing(f"{name} = {value:g}" for name, value in best.items())
         finding = f"Of {counted(len(choices.forecasts), 'option')}, {chosen} has the least {by}"
-        if self.loss and self._thresholds:
-            finding += f", and a risk of {float(table['risk'][table['loss'].values.argmin()]):.1%}"
+        if choices.thresholds:
+            risk = float(table["risk"][table["loss" if self.loss else "risk"].values.argmin()])
+            finding += f". Under it, the risk that {choices.thresholds} is {risk:.1%}"
         return study.noting(f"{finding}.", choices=choices)
 
     def _compare(self, study: Study, reality: Reality, inputs: Array, weights: Array) -> Choices:
         options = check_decisions(study.space, self.options)
         seed = derive_seed(study.seed, "choice")
-        wanted = self.forecast.layouts(study, reality.predictor.layout)[0]
+        wanted = self._wanted(study, reality.predictor.layout)
         rows = zip(*(values.tolist() for values in options.values()), strict=True)
         each = [dict(zip(options, row, strict=True)) for row in rows]
         found_at = [reality.forecast(at, weights, wanted) for at in reality.decided(inputs, *each)]
@@ -156,11 +166,15 @@ class ControlChoice(Analysis):
             PooledForecast.pool(f.inputs, weights, f.adjusted, f.unadjusted, f.simulated)
             for f in found_at
         ]
+        thresholds = self._thresholds(wanted)
+        if thresholds and self.forecast.outputs is None and reality.observations is not None:
+            past = past_values(thresholds.layout, reality.observations.layout, forecasts)
+            thresholds = thresholds if past.all() else thresholds.take(~past)
         found = []
         for forecast, option in zip(forecasts, each, strict=True):
             used = np.flatnonzero(forecast.weights)
             draws = forecast.adjusted.at(used).sample_array(ceil(self.draws / len(used)), seed)
-            measures = self._measures(forecast, draws.reshape(-1, len(wanted)), option)
+            measures = self._measures(wanted, draws.reshape(-1, len(wanted)), option, thresholds)
             by_input = np.zeros((len(measures), len(inputs)))
             by_input[:, used] = np.reshape(
                 [*measures.values()], (len(measures), -1, len(used))
@@ -171,27 +185,24 @@ class ControlChoice(Analysis):
             xr.Dataset({name: ("option", values) for name, values in options.items()}),
             tuple(forecasts),
             dict(zip(measures, np.stack(found, axis=1), strict=True)),
+            thresholds,
         )
 
-    def _measures(self, like: Moments, draws: Array, option: dict[str, Any]) -> dict[str, Array]:
+    def _measures(
+        self, layout: Layout, draws: Array, option: dict[str, Any], thresholds: Thresholds | None
+    ) -> dict[str, Array]:
         """The loss of each of ``draws`` (samples, outputs), and whether it crosses a threshold."""
         measures = {}
         if self.loss is not None:
-            losses = np.asarray(self.loss(like.layout.dataset(draws, "sample"), **option), float)
+            losses = np.asarray(self.loss(layout.dataset(draws, "sample"), **option), float)
             if losses.shape != (len(draws),):
                 raise InputError(
                     f"loss must give one number for each of {len(draws)} samples, not the shape "
                     f"{losses.shape}. Reduce over every dimension but 'sample'."
                 )
             measures["loss"] = losses
-        if self._thresholds:
-            crossed, unknown = np.zeros((2, len(draws)), bool)
-            for sign, threshold in self._thresholds:
-                columns, values = like.thresholds(threshold)
-                excess = sign * (draws[:, columns] - values)
-                crossed |= (excess > 0).any(axis=1)
-                unknown |= np.isnan(excess).any(axis=1)
-            measures["risk"] = np.where(unknown & ~crossed, np.nan, crossed)
+        if thresholds:
+            measures["risk"] = thresholds.crossed(draws[:, layout.locate(thresholds.layout)])
         return measures
 
 

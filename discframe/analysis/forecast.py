@@ -18,12 +18,15 @@ from discframe.analysis.prediction import (
 from discframe.analysis.reality import Reality, check_decisions, note_consistency
 from discframe.analysis.refining import most_runs, ready_to_emulate, refined
 from discframe.analysis.rehearsal import rehearsed
+from discframe.analysis.risk import Risk, Thresholds
 from discframe.analysis.sampler import weighted_scores
 from discframe.core.arrays import Array, group_rows
+from discframe.core.coordinates import chosen_labels
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.emulator import Emulator
 from discframe.core.errors import EmptyRegionError, InputError, counted, instance, listing, one_of
 from discframe.core.forecast import PooledForecast
+from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
 from discframe.core.observations import Observations
 from discframe.core.seeds import derive_seed, generator
@@ -51,6 +54,9 @@ class Forecast(Analysis):
 
     Args:
         outputs: What to forecast; by default, every output that was not observed.
+        above: Thresholds by variable. The study gains ``results["risk"]``, the chance that any
+            of the forecast's values goes above its own: see :class:`Risk`.
+        below: Likewise, for going below.
         weighting: ``"fit"`` weights each input by its prior and by the density of the
             observations there. ``"equal"`` is the paper's more cautious pooling, by the prior
             alone. ``"posterior"`` takes the inputs from ``study.posterior``.
@@ -63,6 +69,8 @@ class Forecast(Analysis):
     """
 
     outputs: Outputs = None
+    above: PerOutput | None = field(default=None, kw_only=True)
+    below: PerOutput | None = field(default=None, kw_only=True)
     weighting: Weighting = field(
         default="fit", kw_only=True, validator=one_of("fit", "equal", "posterior")
     )
@@ -79,6 +87,11 @@ class Forecast(Analysis):
     )
 
     def __attrs_post_init__(self) -> None:
+        # The outputs may be unknown until a run is made, but their spelling can be checked now.
+        for chosen in self.outputs.values() if isinstance(self.outputs, Mapping) else ():
+            for dim, labels in chosen.items() if isinstance(chosen, Mapping) else ():
+                if not isinstance(labels, slice):
+                    chosen_labels(dim, labels)
         if self.weighting == "posterior" and not isinstance(self.inputs, int):
             raise InputError("A forecast from the posterior draws its inputs: say only how many.")
         if self.weighting == "posterior" and self.given is not None:
@@ -97,7 +110,8 @@ class Forecast(Analysis):
             check_observations(self.emulator, given)
         check_emulator(self.emulator, study)
         if study.layout is not None:
-            joint = self.layouts(study, study.layout)[1]
+            wanted, joint = self.layouts(study, study.layout)
+            Thresholds.of(wanted, self.above, self.below)
             check_discrepancy(self.discrepancy, study, joint)
             if (values := self._count(study) * len(joint)) > MOST_FORECAST_VALUES:
                 raise InputError(
@@ -149,7 +163,12 @@ class Forecast(Analysis):
         if self.weighting != "equal":
             study = note_consistency(study, reality.consistency(inputs, forecast.weights))
         study = study if self.discrepancy else note_lost_outputs(study, joint)
-        return self._noted(study.replace(forecast=forecast), forecast)
+        results = {name: each for name, each in study.results.items() if name != "risk"}
+        study = self._noted(study.replace(forecast=forecast, results=results), forecast)
+        if self.above is None and self.below is None:
+            return study
+        risk = Risk.of(forecast, Thresholds.of(wanted, self.above, self.below), study.seed)
+        return study.noting(str(risk), risk=risk)
 
     def reality(self, study: Study) -> Reality:
         """What this forecast believes of reality, from the runs that the study has."""
@@ -189,7 +208,7 @@ class Forecast(Analysis):
         how = {"fit": "weighted by fit", "equal": "equally", "posterior": "from the posterior"}
         finding = (
             f"The forecast of {counted(len(forecast.layout), 'output')} pools "
-            f"{counted(len(used), 'input')} {how[self.weighting]}"
+            f"{counted(len(used), 'set')} of inputs {how[self.weighting]}"
         )
         if failed := int(np.isnan(forecast.adjusted.means).all(axis=1).sum()):
             finding += f", less {failed} where a run fails or lacks an output"

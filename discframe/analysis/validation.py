@@ -180,7 +180,11 @@ def note_validation(study: Study) -> Study:
         )
     found = validate(wave).at(_acting_on(study.region.waves[:-1], wave.predictor.runs))
     two, three = map(found.diagnostics.within, (2, 3))
-    finding = f"Of its cross-validated errors, {two:.0%} are within two sd, and {three:.1%} three"
+    some = len(found.acceptable) < len(wave.predictor.runs)
+    where = f" at the {counted(len(found.acceptable), 'run')} that earlier waves keep" * some
+    finding = (
+        f"Of its cross-validated errors{where}, {two:.0%} are within two sd, and {three:.1%} three"
+    )
     # A stochastic run can be acceptable by luck, so its count would say little.
     if (acceptable := found.acceptable.sum()) and not study.runs.stochastic:
         lost = len(found.wrongly_ruled_out)

@@ -26,7 +26,7 @@ def result(text: str) -> None:
 
 def show(label: str, path: Path) -> None:
     """Name a file that was written, on standard output."""
-    result(f"{label + ':':8} {typer.format_filename(path)}")
+    result(f"{label + ':':10} {typer.format_filename(path)}")
 
 
 def command(*words: object) -> str:

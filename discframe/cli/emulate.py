@@ -15,7 +15,8 @@ def emulate(
         list[Path],
         typer.Argument(
             metavar="RUNS.csv",
-            help="A row a run: the inputs and the outputs. Several files are joined on run.",
+            help="A row a run: the inputs and the outputs. Several files are stacked, or joined "
+            "on run if they have different columns.",
         ),
     ],
     ranges: Ranges,

@@ -17,7 +17,7 @@ def report(
         typer.Option(metavar="DIR", help="Where to write; by default, the same folder."),
     ] = None,
 ) -> None:
-    """Write report.html and summary.json on whatever a study holds. No run is made."""
+    """Write report.html, summary.json and tables on whatever a study holds. No run is made."""
     store = store_in(folder)
 
     from discframe.running import inspect

@@ -1,19 +1,23 @@
-"""The report and the summary that ``run`` and ``report`` write."""
+"""The report, the summary and the tables that ``run`` and ``report`` write."""
 
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
 from attrs import evolve, frozen
 
 from discframe.cli.console import result, show
-from discframe.cli.files import REPORT, SUMMARY, write_json
+from discframe.cli.files import write_json
+from discframe.cli.results import Results
 from discframe.cli.store import checkpoints_in
 from discframe.core.errors import InputError, counted
 from discframe.report import Finding, Page, study_report, study_summary
+from discframe.report.sheets import SHEETS, sheets
 from discframe.report.summary import Summary
 from discframe.running import Contents
 from discframe.running.results import STATE
 from discframe.study.record import Study
+from discframe.tables import write_table
 
 
 @frozen
@@ -22,6 +26,7 @@ class Report:
 
     page: Page
     summary: Summary
+    tables: dict[str, pd.DataFrame]
 
     @classmethod
     def of(cls, study: Study, *first: Finding, finished: bool = True) -> Self:
@@ -29,9 +34,8 @@ class Report:
         summary = study_summary(study)
         page = study_report(study, summary if study.region.waves else None)
         page = evolve(page, findings=[*first, *page.findings])
-        return cls(
-            page, {"finished": finished, **summary, "findings": list(map(str, page.findings))}
-        )
+        summary = {"finished": finished, **summary, "findings": list(map(str, page.findings))}
+        return cls(page, summary, sheets(study))
 
     @classmethod
     def of_stopped(cls, study: Study, error: Exception) -> Self:
@@ -62,9 +66,16 @@ class Report:
         return cls.of(Study.open(contents.folder), *first, finished=not first)
 
     def write(self, folder: Path) -> None:
-        """Write both files, and show the findings."""
-        self.page.write(page := folder / REPORT)
-        write_json(summary := folder / SUMMARY, self.summary)
+        """Write every file, and show the findings."""
+        results = Results.of_study(folder, self.tables, SHEETS)
+        paths = results.paths
+        for kind, table in self.tables.items():
+            write_table(paths[kind], table)
+        self.page.write(paths["report"])
+        for path in results.stale:
+            path.unlink(missing_ok=True)
+        files = {kind: path.name for kind, path in paths.items()}
+        write_json(paths["summary"], {**self.summary, "files": files})
         result("\n".join(self.summary["findings"]))
-        show("Report", page)
-        show("Summary", summary)
+        for kind, path in paths.items():
+            show(kind.capitalize(), path)

@@ -1,9 +1,9 @@
-"""Which files ``discframe match`` may write and remove in its folder."""
+"""Which files a command may write and remove in its folder."""
 
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -18,8 +18,6 @@ from discframe.tables.text import locate
 
 logger = logging.getLogger(__name__)
 
-_TABLE = re.compile(r"(next|checked)(-\d+)?\.csv")
-
 
 @frozen
 class Results:
@@ -27,7 +25,7 @@ class Results:
 
     Attributes:
         paths: Where to write each kind of result.
-        stale: What an earlier match wrote, and this one will not replace.
+        stale: What an earlier command wrote, and this one will not replace.
     """
 
     paths: dict[str, Path]
@@ -36,11 +34,28 @@ class Results:
     @classmethod
     def plan(cls, folder: Path, given: Sequence[Path], runs: Runs, *, checking: bool) -> Self:
         """Choose names that spare the ``given`` files, and proposals filled in like ``runs``."""
-        earlier = _earlier(folder)
 
         def precious(path: Path) -> bool:
             return is_among(path, given) or (path.name.startswith("next") and _filled(path, runs))
 
+        kinds = ["next", *["checked"] * checking]
+        return cls._sparing(precious, folder, kinds, _earlier(folder, ["next", "checked"]), given)
+
+    @classmethod
+    def of_study(cls, folder: Path, kinds: Iterable[str], possible: Iterable[str]) -> Self:
+        """Choose names that spare any table which the last summary does not list as written."""
+        earlier = _earlier(folder, possible)
+        return cls._sparing(lambda p: p.exists() and p not in earlier, folder, kinds, earlier, ())
+
+    @classmethod
+    def _sparing(
+        cls,
+        precious: Callable[[Path], bool],
+        folder: Path,
+        kinds: Iterable[str],
+        earlier: list[Path],
+        given: Sequence[Path],
+    ) -> Self:
         def free(kind: str) -> str:
             if not precious(usual := folder / f"{kind}.csv"):
                 return usual.name
@@ -49,20 +64,21 @@ class Results:
             logger.warning("%s is yours now, so the new one is %s.", usual, spare.name)
             return spare.name
 
-        names = {kind: free(kind) for kind in ["next", *["checked"] * checking]}
+        names = {kind: free(kind) for kind in kinds}
         names |= {"summary": SUMMARY, "report": REPORT}
         paths = prepare(folder, *names.values(), given=given)
         stale = [path for path in earlier if path not in paths and not precious(path)]
         return cls(dict(zip(names, paths, strict=True)), stale)
 
 
-def _earlier(folder: Path) -> list[Path]:
+def _earlier(folder: Path, kinds: Iterable[str]) -> list[Path]:
     """The tables that the folder's summary says were written with it."""
     try:
         names = json.loads((folder / SUMMARY).read_bytes())["files"].values()
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return []  # without a summary of ours, nothing here is known to be ours
-    paths = [folder / name for name in names if _TABLE.fullmatch(str(name))]
+    table = re.compile(rf"({'|'.join(kinds)})(-\d+)?\.csv")
+    paths = [folder / name for name in names if table.fullmatch(str(name))]
     return [path for path in paths if path.is_file()]
 
 

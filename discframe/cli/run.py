@@ -29,7 +29,7 @@ def run(
         bool, typer.Option("--retry-failed", help="Make the runs that failed again.")
     ] = False,
 ) -> None:
-    """Run or resume a study, and write report.html and summary.json beside it."""
+    """Run or resume a study, and write report.html, summary.json and CSV tables beside it."""
     if workers is not None:
         require_count("--workers", workers, most=MOST_WORKERS)
     if study.is_dir():

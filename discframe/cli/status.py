@@ -7,7 +7,7 @@ import typer
 
 from discframe.cli.console import command, result
 from discframe.cli.options import StudyFolder
-from discframe.cli.store import checkpoints_in, store_in
+from discframe.cli.store import checkpoints_in, edited_file, store_in
 
 if TYPE_CHECKING:
     from discframe.running import Contents
@@ -37,6 +37,8 @@ def status(
 def _lines(contents: "Contents", list_failures: str) -> Iterator[tuple[str, str]]:
     if contents.active:
         yield "State", "running now"
+    elif contents.finished and (edited := edited_file(contents.folder)):
+        yield "State", f"out of date, since {edited} was edited; discframe run brings it up to date"
     else:
         yield "State", "finished" if contents.finished else "unfinished; discframe run resumes it"
     plain = [] if contents.runs is None else [contents.runs]

@@ -1,6 +1,8 @@
 """Grids and scattered points, from the plain ways of writing them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from discframe.core.errors import InputError
+
+MOST_STEPS = 10**7
 
 _STEPS = {"start", "stop", "step"}
 
@@ -30,6 +34,31 @@ def as_grid(given: Mapping[str, Any]) -> xr.DataArray:
 def as_coords(given: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     """The labels of each dimension, which may be given as a table of start, stop and step."""
     return {dim: _labels(dim, labels) for dim, labels in given.items()}
+
+
+def chosen_labels(dim: str, given: Any) -> NDArray[Any]:
+    """The labels meant by one label, a list of them, or a table of start, stop and step."""
+    if isinstance(given, Mapping):
+        steps = {"step": 1, **given}
+        if (
+            steps.keys() == _STEPS
+            and all(isinstance(each, Real) for each in steps.values())
+            and steps["step"] > 0
+            and 0 <= (steps["stop"] - steps["start"]) / steps["step"] <= MOST_STEPS
+        ):
+            return _labels(dim, steps)
+    else:
+        with suppress(ValueError):  # rows of unequal length
+            labels = np.atleast_1d(given)
+            plain = labels.dtype != object or all(
+                isinstance(each, Hashable) for each in labels.flat
+            )
+            if labels.ndim == 1 and plain:
+                return np.asarray(labels)
+    raise InputError(
+        f"Choose {dim} by a label, a list of labels, or a table of the numbers start, stop and "
+        f"step that counts upwards, not {given!r:.60}."
+    )
 
 
 def _labels(dim: str, labels: Any) -> NDArray[Any]:

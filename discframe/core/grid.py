@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,10 @@ from attrs import field, frozen
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index
-from discframe.core.coordinates import as_coords
 from discframe.core.errors import InputError, listing, unknown
 
 PerOutput = float | Mapping[str, ArrayLike] | xr.Dataset | xr.DataArray
 """One number for all outputs; or for each variable a number, an array or a DataArray."""
-
-MOST_STEPS = 10**7
 
 STATISTIC = "replicate_statistic"
 """The attribute that marks a variable as a mean or a variance over replicates."""
@@ -254,31 +249,6 @@ def _reindex(
                 "simulator's outputs and in the data."
             )
     return values
-
-
-def chosen_labels(dim: str, given: Any) -> "pd.Index[Any]":
-    """The labels meant by one label, a list of them, or a table of start, stop and step."""
-    if isinstance(given, Mapping):
-        steps = {"step": 1, **given}
-        if (
-            steps.keys() == {"start", "stop", "step"}
-            and all(isinstance(each, Real) for each in steps.values())
-            and steps["step"] > 0
-            and 0 <= (steps["stop"] - steps["start"]) / steps["step"] <= MOST_STEPS
-        ):
-            return pd.Index(as_coords({dim: steps})[dim])
-    else:
-        with suppress(ValueError):  # rows of unequal length
-            labels = np.atleast_1d(given)
-            plain = labels.dtype != object or all(
-                isinstance(each, Hashable) for each in labels.flat
-            )
-            if labels.ndim == 1 and plain:
-                return pd.Index(labels)
-    raise InputError(
-        f"Choose {dim} by a label, a list of labels, or a table of the numbers start, stop and "
-        f"step that counts upwards, not {given!r:.60}."
-    )
 
 
 def match_labels(known: "pd.Index[Any]", wanted: "pd.Index[Any]", dim: Hashable) -> Index:

@@ -10,9 +10,10 @@ import xarray as xr
 from attrs import frozen
 
 from discframe.core.arrays import Array, Index, Mask
+from discframe.core.coordinates import chosen_labels
 from discframe.core.display import MOST_ROWS, SHOWN
 from discframe.core.errors import InputError, counted, listing
-from discframe.core.grid import Grid, chosen_labels, expand, match_labels
+from discframe.core.grid import Grid, expand, match_labels
 
 Outputs: TypeAlias = "str | Iterable[str] | Mapping[str, Mapping[str, Any]] | Layout | None"
 """Some outputs: ``"prey"``, ``["prey", "wolf[time=4]"]`` or ``{"prey": {"time": slice(5, 9)}}``."""
@@ -141,7 +142,7 @@ class Layout:
                     known.slice_indexer(wanted.start, wanted.stop, wanted.step)
                 ]
             else:
-                wanted = chosen_labels(dim, wanted)
+                wanted = pd.Index(chosen_labels(dim, wanted))
                 at = match_labels(known, wanted, dim)
                 if (at < 0).any():
                     raise InputError(f"Output {name!r} has no {dim}={listing(wanted[at < 0])}.")

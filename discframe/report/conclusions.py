@@ -7,6 +7,7 @@ import pandas as pd
 
 from discframe.analysis.abc.particles import Generations
 from discframe.analysis.choice import Choices
+from discframe.analysis.risk import Risk
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL, Consistency
 from discframe.core.errors import counted, listing
@@ -19,7 +20,7 @@ from discframe.report.words import figure, percent, series, span
 def attribution_finding(found: Attribution) -> Finding:
     """The source most worth improving."""
     largest = found.ranking.drop(INTERACTION).idxmax()
-    shares = (f"{name} {share:.0%}" for name, share in found.ranking.items())
+    shares = (f"{name} {share:z.0%}" for name, share in found.ranking.items())
     return Finding(
         f"The largest source of internal discrepancy is {largest}.",
         f"The mean shares of squared bias plus variance are: {listing(shares)}.",
@@ -28,7 +29,7 @@ def attribution_finding(found: Attribution) -> Finding:
 
 def attribution_table(found: Attribution) -> Table:
     """The sources in order."""
-    rows = [[str(name), f"{share:.0%}"] for name, share in found.ranking.items()]
+    rows = [[str(name), f"{share:z.0%}"] for name, share in found.ranking.items()]
     caption = "Each source's share of squared bias plus variance, averaged over the outputs."
     return first_rows(caption, ["Source", "Share"], rows)
 
@@ -100,16 +101,29 @@ def generations_table(found: Generations) -> Table:
     return first_rows("Each whole generation.", header, rows)
 
 
+def risk_finding(found: Risk) -> Finding:
+    """The chance of crossing a threshold, by the forecast."""
+    headline = f"The risk that {found.thresholds} is {percent(found.chance, 2)}."
+    detail = f"Its Monte Carlo error is {percent(found.error, 2)}."
+    if len(found.each) > 1:
+        worst = int(np.nan_to_num(found.each).argmax())
+        label = found.thresholds.layout.take(np.array([worst])).labels[0]
+        detail += f" On its own, the likeliest to cross is {label}, at {found.each[worst]:.1%}."
+    if found.unknown:
+        detail += f" It leaves out {found.unknown:.1%} of draws, which lack a value."
+    return Finding(headline, detail, caution=bool(found.unknown))
+
+
 def choices_finding(found: Choices) -> Finding:
     """The best option."""
     table = found.to_dataset().to_dataframe()
     by = "loss" if "loss" in table else "risk"
     best = table.iloc[int(table[by].argmin())]
     chosen = series(f"{name} = {value:g}" for name, value in found.best().items())
-    figures = [f"its expected loss is {figure(best['loss'])}"] if by == "loss" else []
+    figures = [f"the expected loss is {figure(best['loss'])}"] if by == "loss" else []
     if "risk" in table:
-        figures.append(f"its risk of crossing a threshold is {percent(best['risk'], 2)}")
-    detail = f"{series(figures).capitalize()}."
+        figures.append(f"the risk that {found.thresholds} is {percent(best['risk'], 2)}")
+    detail = f"Under it, {series(figures)}."
     if by == "loss" and (close := int((table["regret"] < 2 * table["regret_se"]).sum())):
         detail += f" Monte Carlo error cannot tell it from {counted(close, 'other')}."
     least = "expected loss" if by == "loss" else by
@@ -130,6 +144,7 @@ def choices_table(found: Choices) -> Table:
 
     caption = "Each option, ± its Monte Carlo error."
     caption += " Regret is the expected loss above the best option's." * ("regret" in table)
+    caption += f" The risk is that {found.thresholds}." * ("risk" in table)
     header = [*map(str, found.options), *(names[name] for name in measures)]
     return first_rows(caption, header, [list(cells(row)) for _, row in table.iterrows()])
 

@@ -12,7 +12,7 @@ from discframe.report import conclusions, statespace
 from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
-from discframe.report.summary import Summary, match_summary
+from discframe.report.summary import Summary, match_summary, weighted_inputs
 from discframe.report.words import series
 from discframe.study.record import Study
 
@@ -132,6 +132,8 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
         yield Section("Choices", [*pictures(plot.choices), conclusions.choices_table(choices)])
     if study.forecast is not None:
         yield Section("Forecast", [*pictures(plot.forecast), tables.forecast(study.forecast)])
+    if study.posterior is None and (inputs := weighted_inputs(study)):
+        yield Section("Estimates of the inputs", [tables.estimates(inputs)])
     if "consistency" in study.results:
         yield Section("Check of the observations", pictures(plot.consistency))
     if study.posterior is not None:
@@ -155,7 +157,7 @@ def _sections(study: Study, summary: Summary | None) -> Iterator[Section]:
         if conflict := summary["conflict"]:
             yield Section("Why nothing matches", tables.conflict(study, conflict))
         else:
-            parts = [*pictures(plot.implausibility), tables.ranges(study)]
+            parts = [*pictures(plot.implausibility), tables.ranges(study, summary["best_match"])]
             yield Section("The inputs that remain", [*parts, *pictures(plot.space_removed)])
         yield Section("Waves", [tables.waves(summary)])
         if diagnostics := summary["waves"][-1]["diagnostics"]:

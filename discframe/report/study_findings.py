@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from discframe.analysis.assessment_findings import runs_in_words
 from discframe.core.arrays import divide
 from discframe.core.errors import counted, listing
 from discframe.core.failures import commonest_failure
@@ -48,8 +49,10 @@ def findings(study: Study, summary: Summary | None) -> list[Finding]:
 def _conclusions(study: Study) -> Iterator[Finding]:
     if choices := study.results.get("choices"):
         yield conclusions.choices_finding(choices)
+    if risk := study.results.get("risk"):
+        yield conclusions.risk_finding(risk)
     if study.forecast is not None:
-        pooled = "path" if "paths" in study.results else "input"
+        pooled = ("path", "") if "paths" in study.results else ("set of inputs", "sets of inputs")
         yield _forecast(study.forecast, pooled, choices.options if choices else xr.Dataset())
     for name in ("consistency", "news"):
         if check := study.results.get(name):
@@ -58,13 +61,13 @@ def _conclusions(study: Study) -> Iterator[Finding]:
         yield conclusions.posterior_finding(study.posterior)
 
 
-def _forecast(forecast: PooledForecast, pooled: str, options: xr.Dataset) -> Finding:
+def _forecast(forecast: PooledForecast, pooled: tuple[str, str], options: xr.Dataset) -> Finding:
     last = forecast.take(np.array([len(forecast.layout) - 1]))
     detail = (
         "That is a mean and an sd for the real system, and the 95% interval is "
         f"{span(*interval(last)[:, 0])}. The forecast covers "
         f"{counted(len(forecast.layout), 'value')} and pools "
-        f"{counted(len(forecast.weights), pooled)}"
+        f"{counted(len(forecast.weights), *pooled)}"
     )
     if (worth := round(forecast.effective_inputs)) < _EVEN * len(forecast.weights):
         detail += f", whose weights make them worth {worth:,}"
@@ -108,7 +111,10 @@ def _emulators(summary: Summary) -> Iterator[Finding]:
         yield Finding(headline, f"These rule nothing out: {reasons}.", caution=True)
     if absent.keys() >= found["outputs"].keys():
         return
-    detail = f"Of their errors, {found['within_2_sd']:.0%} are within two sd, where 95% should be."
+    detail = (
+        f"Of their errors at all {counted(summary['waves'][-1]['training_runs'], 'run')} that they "
+        f"learn from, {found['within_2_sd']:.0%} are within two sd, where 95% should be."
+    )
     lost, acceptable = found["wrongly_ruled_out"], found["acceptable_runs"]
     if acceptable:
         detail += f" They would rule out {lost} of the {counted(acceptable, 'matching run')}."
@@ -121,10 +127,7 @@ def _discrepancy(study: Study) -> Finding:
     experiment = experiment_in(study)
     runs, outputs = experiment.perturbed, experiment.layout
     shares = divide(measured_sd(experiment, outputs)[:1], abs(simulated(experiment, outputs).means))
-    detail = (
-        f"That is at the best match assessed. There were {counted(len(runs), 'perturbed run')} at "
-        f"{counted(len(experiment.input_array), 'input')}."
-    )
+    detail = f"That is at the best match assessed. There were {runs_in_words(study, experiment)}."
     if failed := int(runs.failed.sum()):
         detail += f" It may be understated, since {failed:,} of them failed."
     if not (known := np.isfinite(shares)).any():

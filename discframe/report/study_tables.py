@@ -25,7 +25,7 @@ def forecast(pooled: PooledForecast) -> Table:
     return first_rows(caption, ["Output", "Mean", "sd", "95% interval"], rows, len(present))
 
 
-def ranges(study: Study) -> Table:
+def ranges(study: Study, best: Summary | None) -> Table:
     """How far each input has narrowed."""
     space, inside = study.space, study.region.witnesses
     rows = [
@@ -34,14 +34,30 @@ def ranges(study: Study) -> Table:
             span(space[name].lower, space[name].upper),
             span(each.min(), each.max()),
             span(*np.quantile(each, [0.05, 0.95], method="nearest")),
+            figure(best[name] if best else None),
         ]
         for name, each in zip(space, inside.T, strict=True)
     ]
     caption = (
         f"Each input over {len(inside):,} points of the region. Not every combination of these "
-        "values is inside it."
+        "values is inside it. The best match is the point whose expected outputs miss the targets "
+        "least at their worst, which need not be the likeliest."
     )
-    return first_rows(caption, ["Input", "Range", "Found in the region", "Middle 90%"], rows)
+    header = ["Input", "Range", "Found in the region", "Middle 90%", "Best match"]
+    return first_rows(caption, header, rows)
+
+
+def estimates(inputs: Summary) -> Table:
+    """The inputs that the forecast pools."""
+    rows = [
+        [name, figure(each["mean"]), figure(each["sd"]), span(each["lower"], each["upper"])]
+        for name, each in inputs.items()
+    ]
+    caption = (
+        "Each input, weighted as in the forecast: by default, by its prior and its fit to the "
+        "observations. A Calibration gives these more exactly."
+    )
+    return first_rows(caption, ["Input", "Mean", "sd", "95% interval"], rows)
 
 
 def conflict(study: Study, found: Summary) -> list[Table]:
@@ -80,7 +96,7 @@ def waves(summary: Summary) -> Table:
     header = ["Wave", "New runs", "Failed", "Targets", "Within 2 sd", "Matching runs lost"]
     caption = (
         f"The last wave cuts at an implausibility of {summary['cutoff']:.3g}. The last two "
-        "columns come from predicting each run without it."
+        "columns come from predicting each run so far without it."
     )
     return first_rows(caption, header, rows)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from discframe.analysis.choice import Choices
+from discframe.analysis.risk import Risk, Thresholds
 from discframe.analysis.scaling import Response
 from discframe.analysis.validation import validate
 from discframe.core.conflict import Conflict
@@ -18,6 +19,7 @@ from discframe.core.wave import Wave
 from discframe.discrepancy.attribution import Attribution
 from discframe.plot.discrepancy.assessed import attribution_in, experiment_in
 from discframe.plot.drawing.style import interval
+from discframe.plot.emulation.slices import best_match
 from discframe.report.statespace_summary import evidence_summary, filtering_summary, paths_summary
 from discframe.study.record import Study
 
@@ -34,11 +36,13 @@ def study_summary(study: Study) -> Summary:
         "calls": len(study.runs) + results.get("unkept_calls", 0),
         "runs": len(study.runs),
         "failed_runs": study.runs.failed.sum(),
-        "experiment_runs": sum(map(len, perturbed)),
-        "failed_experiment_runs": sum(runs.failed.sum() for runs in perturbed),
+        "perturbed_runs": sum(map(len, perturbed)),
+        "failed_perturbed_runs": sum(runs.failed.sum() for runs in perturbed),
         **(match_summary(study) if study.region.waves else {}),
         "discrepancy": _discrepancy(study) if study.experiments else None,
         "forecast": None if study.forecast is None else _forecast(study.forecast),
+        "risk": (risk := results.get("risk")) and _risk(risk),
+        "weighted_inputs": weighted_inputs(study),
         "attribution": (shares := attribution_in(study)) and _attribution(shares),
         "consistency": (check := results.get("consistency")) and _consistency(check),
         "news": (news := results.get("news")) and _consistency(news),
@@ -63,6 +67,31 @@ def _forecast(forecast: Moments) -> Summary:
     return {label: each | {"lower": lower, "upper": upper} for (label, each), lower, upper in found}
 
 
+def weighted_inputs(study: Study) -> Summary | None:
+    """The mean, sd and 95% interval of each input that varies, as the forecast weights them."""
+    if study.forecast is None or "paths" in study.results:
+        return None
+    weights, found = study.forecast.weights, {}
+    for name, each in zip(study.space, study.space.array(study.forecast.inputs).T, strict=True):
+        if np.ptp(each):
+            mean = weights @ each
+            lower, upper = np.quantile(each, [0.025, 0.975], weights=weights, method="inverted_cdf")
+            sd = np.sqrt(weights @ (each - mean) ** 2)
+            found[name] = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
+    return found
+
+
+def _risk(found: Risk) -> Summary:
+    figures = {"risk": found.chance, "risk_se": found.error, "unknown": found.unknown}
+    return figures | _thresholds(found.thresholds)
+
+
+def _thresholds(found: Thresholds) -> Summary:
+    sides = zip(found.layout.labels, found.above, found.below, strict=True)
+    values = {label: {"above": above, "below": below} for label, above, below in sides}
+    return {"risk_that": str(found), "thresholds": values}
+
+
 def _attribution(found: Attribution) -> Summary:
     return dict(zip(found.ranking.index, found.ranking, strict=True))
 
@@ -82,7 +111,8 @@ def _choices(found: Choices) -> Summary:
         part.to_dict("records") for part in (table[names], table.drop(columns=names))
     )
     options = [{"option": option, **each} for option, each in zip(inputs, figures, strict=True)]
-    return {"best": found.best(), "options": options}
+    risk = _thresholds(found.thresholds) if found.thresholds else {}
+    return {"best": found.best(), "options": options, **risk}
 
 
 def _scaling(found: Response) -> list[Any]:
@@ -114,11 +144,22 @@ def match_summary(study: Study) -> Summary:
         "runs": len(runs),
         "failed_runs": runs.failed.sum(),
         "retained_runs": _retained(study),
+        "best_match": _best_match(study),
         "unreachable": study.results.get("unreachable", []),
         "conflict": region.conflict and _conflict(region.conflict),
         "waves": [_wave(study, number) for number in range(1, len(region.waves) + 1)],
     }
     return dict(_plain(summary))
+
+
+def _best_match(study: Study) -> Summary | None:
+    if not study.region.volume:
+        return None
+    try:
+        point = best_match(study)
+    except StoreError:  # as below
+        return None
+    return dict(zip(study.space, np.ravel(point), strict=True))
 
 
 def _retained(study: Study) -> int | None:
@@ -154,7 +195,10 @@ def _more_runs(study: Study) -> tuple[bool, str]:
         return False, "The simulator was used directly, so there is no emulator error."
     if study.results.get("settled"):
         return False, "Emulator error no longer matters: more runs would rule out little more."
-    return True, "Emulator error may still matter: runs inside the region would test or shrink it."
+    return True, (
+        "Emulator error may still matter: runs inside the region would test or shrink it. Raise "
+        "the last HistoryMatch's waves or budget or, if runs are made elsewhere, add a wave."
+    )
 
 
 def _conflict(conflict: Conflict) -> Summary:

@@ -4,6 +4,7 @@ from discframe.tables.observations import read_observations
 from discframe.tables.points import read_points
 from discframe.tables.ranges import read_ranges
 from discframe.tables.runs import read_runs, read_waves
+from discframe.tables.series import read_series
 from discframe.tables.targets import Targets, read_targets
 from discframe.tables.writing import write_table
 
@@ -13,6 +14,7 @@ __all__ = [
     "read_points",
     "read_ranges",
     "read_runs",
+    "read_series",
     "read_targets",
     "read_waves",
     "write_table",

@@ -28,6 +28,16 @@ def in_waves(tables: Sequence[Table], needed: Sequence[str]) -> list[list[Table]
     return waves
 
 
+def in_batches(tables: Sequence[Table], space: ParameterSpace) -> list[list[Table]]:
+    """Group neighbours, starting again at each table that has the inputs once more."""
+    batches: list[list[Table]] = [[]]
+    for table in tables:
+        if any(table.columns.keys() & each.columns.keys() >= set(space) for each in batches[-1]):
+            batches.append([])
+        batches[-1].append(table)
+    return batches
+
+
 def joined(
     tables: Sequence[Table], space: ParameterSpace, outputs: Sequence[str] | None
 ) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from discframe.core.errors import InputError, listing, unknown
 from discframe.core.layout import Layout
 from discframe.core.runs import Runs
 from discframe.core.space import ParameterSpace
-from discframe.tables.joining import ID, in_waves, joined
+from discframe.tables.joining import ID, in_batches, in_waves, joined
 from discframe.tables.labels import gathered
 from discframe.tables.netcdf import is_netcdf, read_netcdf
 from discframe.tables.source import File
@@ -32,13 +32,13 @@ def read_runs(
     *,
     labelled: bool = False,
 ) -> Runs:
-    """Read the runs of one wave.
+    """Read runs, as one set.
 
     A run with no outputs has failed. One that lacks only some keeps the others.
 
     Args:
-        paths: A table with a row a run; or several with different columns, joined on ``run``;
-            or a netCDF file whose inputs lie along one dimension.
+        paths: A table with a row a run; or several, which are stacked if each has the inputs and
+            otherwise joined on ``run``; or a netCDF file whose inputs lie along one dimension.
         space: Names the inputs.
         outputs: The outputs to read; by default, every other column of numbers but ``run``.
         labelled: Whether columns such as ``mass[time=4]`` are values of one output, ``mass``.
@@ -47,7 +47,8 @@ def read_runs(
     files = [paths] if isinstance(paths, str | PathLike) else paths
     if len(files) == 1 and is_netcdf(files[0]):
         return _from_netcdf(files[0], space, names)
-    runs = _as_runs([joined(_tables(files, space, names), space, names)], space)[0]
+    batches = in_batches(_tables(files, space, names), space)
+    runs = _as_runs([pd.concat([joined(each, space, names) for each in batches])], space)[0]
     if labelled:
         data = runs.inputs.assign(gathered(runs.outputs))
         runs = _forgiving(Runs.from_data(space, data, stochastic=runs.stochastic))

@@ -15,7 +15,7 @@ from discframe.tables.table import Table
 
 logger = logging.getLogger(__name__)
 
-_COLUMNS = ("value", "sd", "lower", "upper", "discrepancy_mean", "discrepancy_sd")
+_COLUMNS = ("value", "sd", "lower", "upper", "discrepancy_mean", "discrepancy_sd", "relative_sd")
 
 
 class Targets(NamedTuple):
@@ -37,17 +37,19 @@ def read_targets(path: File, *, labelled: bool = False) -> Targets:
     Args:
         path: A table with the column ``output``, and in each row either ``value`` and ``sd``, or
             ``lower`` and ``upper``, of which one may be empty. The columns ``discrepancy_mean``
-            and ``discrepancy_sd`` are optional.
+            and ``discrepancy_sd`` are optional. A value may have ``relative_sd``, a share of it,
+            in place of ``sd`` or added to it in quadrature.
         labelled: Whether outputs such as ``mass[time=4]`` are values of one output, ``mass``.
     """
     table = Table.read(path, _COLUMNS, ["output"])
     ends = table.columns.keys() & {"lower", "upper"}
-    table.require(["output"] if ends else ["output", "value", "sd"])
+    error = "relative_sd" if "relative_sd" in table.columns else "sd"
+    table.require(["output"] if ends else ["output", "value", error])
     table.refuse_misspelt(_COLUMNS)
     names = table.labels("output")
     numbers = {name: table.numbers(name) for name in _COLUMNS}
     _check(table, numbers)
-    value, sd, lower, upper, bias, spread = numbers.values()
+    value, sd, lower, upper, bias, spread, share = numbers.values()
     measured = np.isfinite(value)
     lower, upper = np.where(measured, value, lower), np.where(measured, value, upper)
     given = np.isfinite(lower) | np.isfinite(upper)
@@ -61,7 +63,7 @@ def read_targets(path: File, *, labelled: bool = False) -> Targets:
         flat = dict(compress(zip(names, values.tolist(), strict=True), rows))
         return gathered(flat) if labelled else flat
 
-    errors = by_name(np.nan_to_num(sd))
+    errors = by_name(np.hypot(np.nan_to_num(sd), np.nan_to_num(share * value)))
     if (measured == given).all():
         observations = Observations(by_name(value), errors)
     else:
@@ -78,8 +80,11 @@ def _check(table: Table, numbers: dict[str, Array]) -> None:
         open_end = {"lower": -np.inf, "upper": np.inf}.get(name, np.nan)
         table.refuse(np.isinf(values) & (values != open_end), name, "must be finite")
         table.refuse((values < 0) & name.endswith("sd"), name, "cannot be negative")
-    value, sd, lower, upper, *_ = numbers.values()
+    value, sd, lower, upper, *_, share = numbers.values()
     measured, bounded = np.isfinite(value), np.isfinite(lower) | np.isfinite(upper)
     table.refuse(measured & bounded, "value", "comes with an interval. Give one or the other")
-    table.refuse(measured & np.isnan(sd), "value", "has no sd. For an exact value, give an sd of 0")
+    table.refuse(bounded & (share > 0), "relative_sd", "needs a value. For an interval, give sd")
+    table.refuse(share >= 5, "relative_sd", "is a share, not a percentage: write 0.05 for 5%")
+    unstated = np.isnan(sd) & np.isnan(share)
+    table.refuse(measured & unstated, "value", "has no sd. For an exact value, give an sd of 0")
     table.refuse(lower > upper, "lower", "is above the upper end")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 from discframe import (
@@ -103,6 +104,41 @@ def test_an_option_that_fails_never_passes_for_a_safe_one(lacking):
     study = Study(simulator, Observations({"past": 10}, 1), derived=[within])
     with pytest.raises(InputError, match=r"\{'relief': 3.0\}"):
         ControlChoice({"relief": [0, 3]}, above={"level": 11}).run(study)
+
+
+@pytest.mark.parametrize("fast", [True, False], ids=["direct", "emulated"])
+def test_a_risk_leaves_out_the_past_and_follows_the_standing_forecast(fast):
+    year = np.arange(1, 7)
+
+    def stock(load, relief):
+        # The stock was low in year 1, and the relief is first felt in year 4.
+        return {"index": load + 0 * year, "stock": load - 20 * (year == 1) + relief * (year > 3)}
+
+    simulator = FunctionSimulator(stock, SPACE, coords={"year": year}, fast=fast)
+    study = Study(simulator, Observations({"index": xr.DataArray([10.0], {"year": [2]})}, 1))
+    study = HistoryMatch(ExternalDiscrepancy({"stock": 1e-3}), waves=1).run(study)
+
+    def choices(study, **more):
+        choice = ControlChoice({"relief": [0, 1]}, below={"stock": 9}, **more)
+        return choice.run(study).results["choices"]
+
+    found = choices(study)
+    assert str(found.thresholds) == "stock is below 9 at any of 4 values (year 3 to 6)"
+    np.testing.assert_allclose(found.to_dataset()["risk"], stats.norm.cdf(-1), atol=0.06)
+    study = Forecast({"stock": {"year": {"start": 4, "stop": 6, "step": 2}}}).run(study)
+    found = choices(study)
+    assert str(found.thresholds).endswith("(year 4, 6)")
+    np.testing.assert_allclose(found.to_dataset()["risk"], stats.norm.cdf([-1, -2]), atol=0.06)
+    np.testing.assert_allclose(choices(study, forecast=Forecast("stock")).to_dataset()["risk"], 1)
+
+
+def test_a_forecasts_risk_has_its_closed_form_and_goes_with_it(study):
+    held = {"decisions": {"relief": 0}, "inputs": 2000}
+    study = Forecast(above={"future": 23}, below={"future": 17}, **held).run(study)
+    risk, exact = study.results["risk"], 2 * stats.norm.sf(3, 0, 6**0.5)
+    assert [risk.chance, *risk.each] == pytest.approx([exact] * 2, abs=0.025)
+    assert "future is above 23, or future is below 17" in study.findings[-1]
+    assert "risk" not in Forecast().run(study).results
 
 
 def test_a_forecast_can_hold_a_decision(study):

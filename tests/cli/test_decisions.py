@@ -1,8 +1,10 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 from discframe import Observations, ReifiedDiscrepancy, Study
 from discframe.report import Picture, study_summary
@@ -87,7 +89,16 @@ def study(run, monkeypatch):
 
 def test_every_later_step_runs_and_is_reported_from_the_store(run, study):
     found = study(DECIDING)
-    assert found["experiment_runs"] <= 300
+    assert found["perturbed_runs"] <= 300
+    total = f"{found['perturbed_runs']} perturbed runs: "
+    assert all(total in " ".join(found[name]) for name in ("steps", "findings"))
+    assert f"Perturbed runs: {found['perturbed_runs']}," in run("status", ".")[1]
+    assert found["best_match"]["x"] == pytest.approx(0.5, abs=0.03)
+    assert found["weighted_inputs"]["x"]["mean"] == pytest.approx(0.5, abs=0.05)
+    assert pd.read_csv("posterior.csv")["input"].tolist() == ["x", "dose"]
+    choices = pd.read_csv("choices.csv")
+    assert choices[["dose", "risk"]].round(1).iloc[-1].tolist() == [1, 1]
+    assert {*choices["risk_that"]} == {found["choices"]["risk_that"]} == {"z is above 1.25"}
     assert "gain" in next(iter(found["attribution"]))
     assert found["posterior"]["inputs"]["x"]["mean"] == pytest.approx(0.5, abs=0.03)
     assert found["choices"]["best"] == {"dose": 0.5}
@@ -105,6 +116,36 @@ def test_every_later_step_runs_and_is_reported_from_the_store(run, study):
     later = study_summary(Study.open("store").observing(Observations({"z": 9.0}, 0.1)))
     assert later["news"]["flagged"] == ["z"]
     assert [name for name in RESULTS if later[name]] == ["attribution"]
+
+
+def test_series_from_files_and_a_plain_risk_along_hours(run, study):
+    Path("room.py").write_text("def room(x, outdoor):\n    return {'warmth': x + outdoor.values}")
+    Path("seen.csv").write_text("Hour,warmth\n1,1.5\n")
+    Path("room.toml").write_text("""
+        ranges.x = [0, 1]
+        observations = { path = "seen.csv", sd = 0.1 }
+        [simulator]
+        kind = "function"
+        function = "room.py:room"
+        fast = true
+        coords.hour = [1, 2, 3, 4]
+        settings.outdoor = { file = "weather.csv", column = "Air" }
+        [[pipeline]]
+        kind = "Forecast"
+        outputs.warmth.hour = { start = 2, stop = 3 }
+        above.warmth = 3.6
+    """)
+    for air, risk in ((3, stats.norm.sf(1)), (3.1, 0.5)):
+        Path("weather.csv").write_text(f"Hour;Air\n1;1\n2;2\n3;{air}\n4;9\n")
+        status, shown, errors = run("run", "room.toml")
+        assert status == 0, errors
+        assert "The risk that warmth is above 3.6 at any of 2 values (hour 2, 3) is" in shown
+        found, table = json.loads(Path("summary.json").read_text()), pd.read_csv("forecast.csv")
+        assert list(table) == ["output", "hour", "mean", "sd", "lower", "upper", "risk"]
+        assert table["mean"].tolist() == pytest.approx([2.5, air + 0.5], abs=0.03)
+        assert [found["risk"]["risk"], table["risk"][1]] == pytest.approx([risk] * 2, abs=0.1)
+    assert "Stale runs" in run("status", ".")[1]
+    assert Study.open("store").results["risk"].chance == found["risk"]["risk"]
 
 
 def test_a_reified_discrepancy_serves_in_a_step(study):

@@ -70,6 +70,16 @@ def test_emulate_predicts_in_the_users_units(run):
     assert found.filter(like="rare").isna().all(axis=None)
 
 
+@pytest.mark.parametrize("ids", [[], ["run"]])
+def test_emulate_stacks_waves(run, ids):
+    runs = read("runs.csv").reset_index(names="run")[[*ids, "a", "b", "y"]]
+    runs[:12].to_csv("1.csv", index=False)
+    runs[12:].to_csv("2.csv", index=False)
+    status, _, err = run("emulate", "1.csv", "2.csv", *MATCH[:2], "--at", "d.csv", "--out", "o.csv")
+    assert status == 0
+    assert "on 20 runs" in err
+
+
 def test_emulate_learns_the_scatter_of_replicates(run):
     runs = pd.concat([read("runs.csv")] * 10)
     runs["y"] += np.random.default_rng(0).normal(0, 0.1, len(runs))

@@ -68,7 +68,7 @@ def test_from_init_to_a_report_and_again_after_a_move(run, small):
     first = summary("lake")
     assert 0 < first["volume"] < 0.3
     assert first["forecast"]["mass[time=7]"]["mean"] == pytest.approx(30, abs=4)
-    assert first["runs"] + first["experiment_runs"] <= 228
+    assert first["runs"] + first["perturbed_runs"] <= 228
     assert "cannot be drawn" not in Path("lake/report.html").read_text()
 
     def stamps():
@@ -82,6 +82,20 @@ def test_from_init_to_a_report_and_again_after_a_move(run, small):
     assert "finished" in run("status", str(moved))[1]
     assert stamps() == before
     assert summary(moved) == summary("out") == first
+    assert (moved / "forecast.csv").read_text() == Path("out/forecast.csv").read_text()
+    edit(moved / "study.toml", "draws = 15", "draws = 16")
+    assert "since study.toml was edited" in run("status", str(moved))[1]
+
+
+def test_tables_replace_only_their_own_files(run, small):
+    (small / "forecast.csv").write_text("my own weather forecast")
+    for _ in range(2):
+        assert run("run", "s/study.toml")[0] == 0
+        assert summary(small)["files"]["forecast"] == "forecast-2.csv"
+    assert (small / "forecast-2.csv").read_text().startswith("output,mean,sd,lower,upper\nz,0.")
+    edit(small / "study.toml", ', { kind = "Forecast", inputs = 20 }', "")
+    assert run("run", "s/study.toml")[0] == 0
+    assert [path.read_text() for path in small.glob("forecast*")] == ["my own weather forecast"]
 
 
 def test_failed_runs_are_listed_escaped_and_retried(run, small):

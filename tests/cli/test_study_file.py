@@ -46,13 +46,14 @@ def test_every_part_becomes_its_object(tmp_path):
         [observations]
         path = "seen.csv"
         relative_sd = 0.1
+        missing = -999
         date_format = "%d/%m/%Y"
         [[derived]]
         kind = "Peak"
         variable = "mass"
         [[perturbations]]
         kind = "Combined"
-        parts = [{ kind = "StateNoise", states = "mass", sd = 0.1 }, { kind = "SolverTolerance" }]
+        parts = [{ kind = "StateNoise", names = "mass", relative_sd = 0.1 }, "SolverTolerance"]
         [[pipeline]]
         kind = "HistoryMatch"
         outputs = { mass = { time = [2024-01-02] } }
@@ -65,7 +66,7 @@ def test_every_part_becomes_its_object(tmp_path):
         kind = "model.py:Greet"
         word = "hello"
     """
-    study, pipeline = build(tmp_path, text, seen_csv="Date,mass\n02/01/2024,60\n")
+    study, pipeline = build(tmp_path, text, seen_csv="Date,mass\n02/01/2024,60\n03/01/2024,-999\n")
     match, assessment, own = pipeline.steps
     assert (study.seed, study.derived) == (7, (Peak("mass"),))
     assert study.space["rate"].prior.median() == 1
@@ -115,6 +116,12 @@ def test_ranges_targets_and_earlier_runs_from_tables(tmp_path):
         ('kind = "Forecast"', 'knid = "Forecast"', "entry 4: the key kind is needed, not 'knid'"),
         ('"subprocess"', '"subproces"', "Did you mean 'subprocess'?"),
         ('"norm"', '"normal"', "entry 1 > distribution: there is no distribution 'normal'. Did"),
+        ('"Forecast"', '"Forecast"\noutputs.mass.time = { from = 7 }', "entry 4: Choose time by"),
+        ('"Forecast"', '"Forecast"\noutputs.mass.time = [{ a = 7 }]', "entry 4: Choose time by"),
+        ('"Forecast"', '"Forecast"\noutputs.mass.time = [[7], [8, 9]]', "entry 4: Choose time by"),
+        ('"FixedParameter"', '"Forcing"\nsd = 1\nlengths = 12\n[[perturbations]]', "{ time = 12 }"),
+        ("initial = 100.0", 'rain.file = "observations.csv"', "csv has no column 'rain'"),
+        ("initial = 100.0", 'mass.file = "observations.csv"', "line 5: the empty cell in column"),
         ("scale = 4", "sd = 4", "for norm, there is no key 'sd'"),
         ("scale = 4", "scale = -4", "norm cannot have loc = 103, scale = -4"),
         ('name = "initial"', 'name = "intial"', "Did you mean 'initial'?"),
@@ -167,7 +174,7 @@ def test_a_field_joins_the_ranges(tmp_path):
         function = "model.py:line"
         [[perturbations]]
         kind = "TruncatedModes"
-        parameter = "x"
+        name = "x"
         [[pipeline]]
         kind = "DiscrepancyAssessment"
     """

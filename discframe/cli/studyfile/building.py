@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from discframe.cli.studyfile import names
 from discframe.cli.studyfile.keys import keys_of
 from discframe.cli.studyfile.places import at
-from discframe.core.coordinates import as_coords
+from discframe.core.coordinates import MOST_STEPS, as_coords
 from discframe.core.discrepancy import Chain, Discrepancy
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.observations import Observations
@@ -28,10 +28,11 @@ T = TypeVar("T")
 
 Distribution = NewType("Distribution", object)
 """scipy's distributions share no public type."""
-_BY_NAME: dict[str, Any] = {"distribution": Distribution, "prior": Distribution, "times": ArrayLike}
+_BY_NAME: dict[str, Any] = {
+    **dict.fromkeys(["distribution", "factor", "prior"], Distribution),
+    "times": ArrayLike,
+}
 """The types of arguments that have no annotation."""
-
-MOST_STEPS = 10**7
 
 _LISTS = (list, tuple, set, abc.Sequence, abc.Iterable, abc.Collection)
 _ARRAY_PARTS = set(get_args(getattr(ArrayLike, "__value__", ArrayLike)))

@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from discframe.cli.studyfile.building import Distribution, call, function, instance
 from discframe.cli.studyfile.keys import keys_of
 from discframe.cli.studyfile.names import mistake_in, split_kind
-from discframe.cli.studyfile.places import at
+from discframe.cli.studyfile.places import MistakeError, at
 from discframe.core.derived import DerivedOutput
 from discframe.core.discrepancy import Discrepancy
 from discframe.core.errors import InputError, count, unknown
@@ -25,7 +25,7 @@ from discframe.discrepancy.external import ExternalDiscrepancy
 from discframe.statespace.model import StateSpaceModel
 from discframe.study.analysis import Analysis, Pipeline
 from discframe.study.record import Study
-from discframe.tables import read_ranges, read_runs, read_targets
+from discframe.tables import read_ranges, read_runs, read_series, read_targets
 from discframe_adapters import load_adapter
 
 Table = Mapping[str, Any]
@@ -58,11 +58,21 @@ class StudyFile:
     def read(cls, path: Path) -> Self:
         """Read a file, and refuse any top-level key or type that is wrong."""
         try:
-            return call(cls, tomllib.loads(path.read_text("utf-8-sig")))
+            tables = tomllib.loads(path.read_text("utf-8-sig"))
         except UnicodeDecodeError:
             raise InputError("it is not text in UTF-8. Save it as that.") from None
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"it is not valid TOML: {error}.") from None
+        dim = _time_axis(tables.get("simulator"))
+        if isinstance(tables.get("observations"), dict):
+            tables["observations"].setdefault("dim", dim)
+        try:
+            return call(cls, tables)
+        except MistakeError as error:
+            if error.places[-1] != "lengths" or not error.cause.startswith("expected a table,"):
+                raise
+            hint = f"Give one for each dimension, as in {{ {dim} = 12 }}."
+            raise MistakeError(f"{error.cause} {hint}", error.places) from None
 
     def build(self) -> tuple[Study, Pipeline]:
         """The study, with no folder yet, and its checked pipeline. No run is made."""
@@ -125,7 +135,7 @@ class StudyFile:
             defaults: dict[str, Any] = {"folder": RUN_FOLDERS} if kind == "subprocess" else {}
             if ":" in kind and "times" in keys and keys["times"].needed:
                 defaults = self._observed_times()
-            made = call(adapter, table, {"space": space}, defaults)
+            made = call(adapter, _with_series(table), {"space": space}, defaults)
             own = getattr(made, "space", None)
             if not isinstance(made, Simulator) or own is None or space not in (None, own):
                 raise InputError(f"{kind} must give a Simulator whose space is the ranges.")
@@ -162,6 +172,27 @@ class StudyFile:
             step = instance(Analysis, self.pipeline[number], **shared)  # type: ignore[type-abstract]
             step.check(study)
             return step
+
+
+def _time_axis(simulator: object) -> str:
+    """The dimension along which a table's rows lie by default: the only one in ``coords``."""
+    coords = simulator.get("coords") if isinstance(simulator, Mapping) else None
+    return next(iter(coords)) if isinstance(coords, Mapping) and len(coords) == 1 else "time"
+
+
+def _with_series(simulator: Table) -> Table:
+    """The simulator's table, with each setting or forcing that names a ``file`` read from it."""
+    read = dict(simulator)
+    for key in ("settings", "forcing"):
+        given = simulator.get(key)
+        for name, value in given.items() if isinstance(given, Mapping) else ():
+            if isinstance(value, Mapping) and "file" in value:
+                with at(key), at(name):
+                    # A forcing lies along time, whatever the outputs call it.
+                    axis = "dim" if key == "settings" else "along"
+                    defaults = {"column": name, axis: _time_axis(simulator)}
+                    read[key] = {**read[key], name: call(read_series, value, defaults=defaults)}
+    return read
 
 
 def _try(model: StateSpaceModel, file: str) -> None:

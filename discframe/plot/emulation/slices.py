@@ -83,7 +83,7 @@ def slices(
         judge = wave_of(source, wave)
         predictor, observations = judge.predictor, source.observations
         layout = judge.outputs if outputs is None else predictor.layout.select(outputs)
-        point = _best_match(source)
+        point = best_match(source)
         origin = "the best match" if source.region.volume else "the nearest to a match"
     space = predictor.space
     if at is not None:
@@ -110,7 +110,7 @@ def slices(
     )
 
 
-def _best_match(study: Study) -> Array:
+def best_match(study: Study) -> Array:
     """The point of the region whose expected outputs are nearest to the targets."""
     points = study.region.witnesses[: 1000 if study.region.volume else 1]
     # Many points may meet every interval, and then the most central is the most typical.

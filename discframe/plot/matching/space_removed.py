@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from discframe.core.arrays import Array, Mask
+from discframe.core.errors import listing
 from discframe.core.region import Region
 from discframe.core.seeds import generator
 from discframe.core.wave import Wave
@@ -40,7 +41,11 @@ def space_removed(source: Study | Region) -> Figure:
         sheet.note(f"Nothing was left to remove after wave {len(shares)}.")
     merit = pd.concat([table.sum(axis=1) for table, _ in shares], axis=1).sum(axis=1)
     kept = sheet.best(merit.to_numpy(), MOST_OUTPUTS, "outputs: those that remove most")
-    labels, numbers = merit.index[kept], sheet.thin(len(shares), MOST_WAVES, "waves")
+    active = [number for number, (_, total) in enumerate(shares) if total] or [0]
+    if idle := [number + 1 for number in range(len(shares)) if number not in active]:
+        sheet.note(f"Nothing more is removed in wave{'s' * (len(idle) > 1)} {listing(idle)}.")
+    labels = merit.index[kept]
+    numbers = [active[at] for at in sheet.thin(len(active), MOST_WAVES, "waves")]
     rows = ceil(len(numbers) / _ACROSS)
     across, y = ceil(len(numbers) / rows), np.arange(len(labels)) + 1.3
     grid = sheet.figure.add_gridspec(rows, across)
