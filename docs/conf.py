@@ -66,13 +66,25 @@ def keep_colons(app, what, name, obj, options, lines):
         lines[0] = f": {lines[0]}"  # napoleon takes whatever precedes the first colon as a type
 
 
-def skip_modules(app, what, name, obj, skip, options):
-    """Leave out an attribute that holds a module, which would show its path and docstring."""
-    return ismodule(obj) or None
+# Methods by which the packages call each other, and that no user needs.
+PLUMBING = {
+    *("layouts", "prepared", "weighted_inputs"),
+    *("layout_of", "inputs_for", "filled", "trial", "checked"),
+    *("check_settings", "outcomes", "call"),
+    *("kept_on_error", "without_conclusions", "without_outdated_waves"),
+    *("to_stored", "from_stored", "check_own", "with_surfaces", "fit_together"),
+    *("in_chunks", "bolder_than", "as_seen", "for_targets"),
+    *("derive_like", "lacking", "placed_table", "glimpse"),
+}
+
+
+def skip_plumbing(app, what, name, obj, skip, options):
+    """Leave those out, and an attribute that holds a module, which would show its path."""
+    return name in PLUMBING or ismodule(obj) or None
 
 
 def setup(app):
     """Adjust what autodoc shows."""
     app.connect("autodoc-process-signature", tidy_defaults)
     app.connect("autodoc-process-docstring", keep_colons, priority=400)  # before napoleon
-    app.connect("autodoc-skip-member", skip_modules)
+    app.connect("autodoc-skip-member", skip_plumbing)

@@ -8,6 +8,7 @@ from discframe.core.arrays import group_rows
 from discframe.core.errors import counted, listing
 from discframe.core.failures import commonest_failure
 from discframe.core.region import Region
+from discframe.core.words import percent
 from discframe.discrepancy.attribution import attribute
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.experimenting import TOGETHER, internal_of, note_lost_outputs, sources
@@ -71,7 +72,7 @@ def note_growth(study: Study, cautious: Region, added: int) -> Study:
     waves, were = ("Wave", "was") if len(bold) == 1 else ("Waves", "were")
     finding = (
         f"{waves} {listing(bold)} in places assumed less discrepancy than was found, and {were} "
-        f"judged again with that. The region is now {100 * region.volume:.3g}% of the space"
+        f"judged again with that. The region is now {percent(region.volume)} of the space"
     )
     if regained >= 0.005:
         finding += (

@@ -18,7 +18,7 @@ from discframe.analysis.prediction import (
 from discframe.analysis.reality import Reality, check_decisions, note_consistency
 from discframe.analysis.refining import most_runs, ready_to_emulate, refined
 from discframe.analysis.rehearsal import rehearsed
-from discframe.analysis.risk import Risk, Thresholds
+from discframe.analysis.risk import Risk, Thresholds, no_later
 from discframe.analysis.sampler import weighted_scores
 from discframe.core.arrays import Array, group_rows
 from discframe.core.coordinates import chosen_labels
@@ -111,13 +111,21 @@ class Forecast(Analysis):
         check_emulator(self.emulator, study)
         if study.layout is not None:
             wanted, joint = self.layouts(study, study.layout)
-            Thresholds.of(wanted, self.above, self.below)
+            self._check_risk(wanted, given)
             check_discrepancy(self.discrepancy, study, joint)
             if (values := self._count(study) * len(joint)) > MOST_FORECAST_VALUES:
                 raise InputError(
                     f"{len(joint):,} outputs, observed or forecast, at each input make {values:,} "
                     f"values, and the limit is {MOST_FORECAST_VALUES:,}. Pool fewer inputs."
                 )
+
+    def _check_risk(self, wanted: Layout, given: Observations | None) -> None:
+        values = Thresholds.of(wanted, self.above, self.below).layout
+        if self.outputs is None and given and (past := no_later(values, given.layout)).any():
+            raise InputError(
+                f"The risk would count {listing(values.take(past).labels, 3)}, no later than the "
+                "observations. Give the forecast outputs, to say which values it is of."
+            )
 
     def _count(self, study: Study) -> int:
         return self.inputs if isinstance(self.inputs, int) else len(study.space.array(self.inputs))

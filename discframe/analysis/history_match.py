@@ -35,6 +35,7 @@ from discframe.core.observations import Observations
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
 from discframe.core.wave import Rule, Wave, check_measure
+from discframe.core.words import percent
 from discframe.discrepancy.structural import StructuralDiscrepancy
 from discframe.emulators.field.emulator import FieldEmulator
 from discframe.study.analysis import Analysis
@@ -276,7 +277,7 @@ class HistoryMatch(Analysis):
             finding = f": {region.conflict}"
         else:
             kept_runs = f"{len(study.retained())} of {counted(len(study.runs), 'run')}"
-            finding = f" leaves {100 * region.volume:.3g}% of the space, and {kept_runs}."
+            finding = f" leaves {percent(region.volume)} of the space, and {kept_runs}."
         return note_validation(study.noting(f"Wave {len(region.waves)}{finding}"))
 
     def _narrowed(self, study: Study, wave: Wave) -> Wave:

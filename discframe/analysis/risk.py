@@ -130,15 +130,9 @@ class Risk(Tabulated):
         return self.to_dataset().to_dataframe()
 
 
-def past_values(values: Layout, observed: Layout, forecasts: list[PooledForecast]) -> Mask:
-    """Which values lie no later than the observations, and are the same under every option.
-
-    Neither is enough alone: a dimension need not be time, and emulator error can hide an option's
-    small effect on the future.
-    """
+def no_later(values: Layout, observed: Layout) -> Mask:
+    """Which values lie no later than the observations, on every dimension that they share."""
     past = np.zeros(len(values), bool)
-    if len(forecasts) < 2:
-        return past
     ends: dict[Hashable, Any] = {}
     for _, labels in _by_variable(observed):
         for dim, each in labels.items():
@@ -148,6 +142,16 @@ def past_values(values: Layout, observed: Layout, forecasts: list[PooledForecast
         shared = [dim for dim in labels if dim in ends and labels[dim].dtype.kind in "fiuM"]
         if shared:
             past[own] = np.all([labels[dim] <= ends[dim] for dim in shared], axis=0)
+    return past
+
+
+def past_values(values: Layout, observed: Layout, forecasts: list[PooledForecast]) -> Mask:
+    """Which values lie no later than the observations, and are the same under every option.
+
+    Neither is enough alone: a dimension need not be time, and emulator error can hide an option's
+    small effect on the future.
+    """
+    past = no_later(values, observed) & (len(forecasts) > 1)
     first, *others = (forecast.simulated.select(values) for forecast in forecasts)
     for other in others:
         doubt = GUARD * np.sqrt(first.variances + other.variances) + 1e-4 * np.abs(first.means)

@@ -183,7 +183,8 @@ def note_validation(study: Study) -> Study:
     some = len(found.acceptable) < len(wave.predictor.runs)
     where = f" at the {counted(len(found.acceptable), 'run')} that earlier waves keep" * some
     finding = (
-        f"Of its cross-validated errors{where}, {two:.0%} are within two sd, and {three:.1%} three"
+        f"Of its cross-validated errors{where}, {two:.0%} are within two sd, "
+        f"and {three:.0%} within three"
     )
     # A stochastic run can be acceptable by luck, so its count would say little.
     if (acceptable := found.acceptable.sum()) and not study.runs.stochastic:

@@ -16,8 +16,8 @@ from discframe.core.errors import InputError, counted, listing
 from discframe.core.observations import Observations
 from discframe.core.region import Region
 from discframe.core.runs import Runs
+from discframe.core.words import percent
 from discframe.report import match_summary, study_report
-from discframe.report.words import percent
 from discframe.study.record import Study
 from discframe.tables.writing import write_table
 

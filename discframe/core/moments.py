@@ -18,6 +18,7 @@ from discframe.core.grid import PerOutput
 from discframe.core.layout import Layout, Outputs
 from discframe.core.mixture import Mixture
 from discframe.core.seeds import generator
+from discframe.core.words import plus_or_minus
 
 MOST_ENTRIES = 5 * 10**8
 
@@ -309,7 +310,7 @@ class Moments(Tabulated):
             shown = self.layout.glimpse()[:MOST_ROWS]
             for at, following in pairwise([*shown, len(self.layout)]):
                 label, mean = self.layout.grid.label(self.layout.cells[at]), self.means[0, at]
-                lines.append(f"  {label}: {mean:.5g} ± {self.variances[0, at] ** 0.5:.3g}")
+                lines.append(f"  {label}: {plus_or_minus(mean, self.variances[0, at] ** 0.5)}")
                 if following > at + 1:
                     lines.append("  ...")
         return "\n".join(lines)

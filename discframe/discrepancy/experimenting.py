@@ -15,6 +15,7 @@ from discframe.core.layout import Layout
 from discframe.core.perturbation import Perturbation
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
+from discframe.core.words import percent
 from discframe.discrepancy.experiment import Experiment
 from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined
@@ -145,9 +146,7 @@ def note_lost_outputs(study: Study, outputs: Layout) -> Study:
     lost = experiment.lost_array.sum(axis=0)[columns] / len(experiment.perturbed)
     if not lost.any():
         return study
-    shares = (
-        f"{outputs.labels[at]} ({100 * lost[at]:.3g}%)" for at in np.argsort(-lost) if lost[at]
-    )
+    shares = (f"{outputs.labels[at]} ({percent(lost[at])})" for at in np.argsort(-lost) if lost[at])
     return study.noting(
         f"Some perturbed runs lack {listing(shares, 4)}, "
         "so its discrepancy may be understated, or unknown.",

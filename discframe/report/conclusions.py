@@ -12,9 +12,9 @@ from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL, Consistency
 from discframe.core.errors import counted, listing
 from discframe.core.posterior import Posterior
+from discframe.core.words import figure, percent, series, span
 from discframe.discrepancy.attribution import INTERACTION, Attribution
 from discframe.report.page import Finding, Table, first_rows
-from discframe.report.words import figure, percent, series, span
 
 
 def attribution_finding(found: Attribution) -> Finding:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from discframe.core.arrays import divide
+from discframe.core.words import percent, series
 from discframe.discrepancy.experimenting import TOGETHER, sources
 from discframe.examples.paper import CAUTIOUS, EXTERNAL, PaperStudy
 from discframe.examples.predator_prey import SPECIES, TRUE_INPUT
 from discframe.plot.discrepancy.assessed import measured_sd, simulated, total_sd
 from discframe.report.page import Finding
 from discframe.report.paper_tables import NAMES, WORDS, Outcome
-from discframe.report.words import percent, series
 
 ALLOWANCE = f"{CAUTIOUS.relative_sd:.0%}"
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from discframe.core.arrays import Array, Mask
 from discframe.core.moments import Moments
+from discframe.core.words import percent
 from discframe.examples.paper import PaperStudy
 from discframe.examples.predator_prey import peak_names
 from discframe.plot.drawing.style import PROBABILITY
 from discframe.report.page import Table
-from discframe.report.words import percent
 
 NAMES = peak_names(2)
 WORDS = np.array([name.replace("_peak2_", " peak ") for name in NAMES])

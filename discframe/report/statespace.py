@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from discframe.core.errors import counted
+from discframe.core.words import figure, percent
 from discframe.plot.statespace.timeline import observed_steps
 from discframe.report.page import Finding, Table, first_rows
 from discframe.report.statespace_summary import collapse_of, labels_of
-from discframe.report.words import figure, percent
 from discframe.statespace.evidence import Evidence
 from discframe.statespace.filtering import Filtering
 from discframe.statespace.paths import Paths

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from discframe import plot
 from discframe.core.errors import InputError, StoreError, counted
+from discframe.core.words import series
 from discframe.plot.arguments import is_state_space
 from discframe.plot.discrepancy.assessed import attribution_in
 from discframe.report import conclusions, statespace
@@ -13,7 +14,6 @@ from discframe.report import study_tables as tables
 from discframe.report.page import Page, Picture, Section
 from discframe.report.study_findings import findings
 from discframe.report.summary import Summary, match_summary, weighted_inputs
-from discframe.report.words import series
 from discframe.study.record import Study
 
 _DPI = 150  # sharp on a screen, in half the time of a figure for print

@@ -10,6 +10,7 @@ from discframe.core.arrays import divide
 from discframe.core.errors import counted, listing
 from discframe.core.failures import commonest_failure
 from discframe.core.forecast import PooledForecast
+from discframe.core.words import percent, plus_or_minus, span
 from discframe.plot.discrepancy.assessed import (
     attribution_in,
     experiment_in,
@@ -20,7 +21,6 @@ from discframe.plot.drawing.style import interval
 from discframe.report import conclusions, statespace
 from discframe.report.page import Finding
 from discframe.report.summary import Summary
-from discframe.report.words import percent, plus_or_minus, span
 from discframe.study.record import Study
 
 _LEAST_COVERAGE = 0.88  # of errors within two sd; chance alone seldom takes 95% so low

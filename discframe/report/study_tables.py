@@ -5,10 +5,10 @@ import numpy as np
 from discframe.core.errors import counted
 from discframe.core.forecast import PooledForecast
 from discframe.core.observations import Observations
+from discframe.core.words import figure, percent, span
 from discframe.plot.drawing.style import interval
 from discframe.report.page import MOST_ROWS, Table, first_rows
 from discframe.report.summary import Summary
-from discframe.report.words import figure, percent, span
 from discframe.study.record import Study
 
 

@@ -122,6 +122,8 @@ def test_a_risk_leaves_out_the_past_and_follows_the_standing_forecast(fast):
         choice = ControlChoice({"relief": [0, 1]}, below={"stock": 9}, **more)
         return choice.run(study).results["choices"]
 
+    with pytest.raises(InputError, match=r"would count stock\[year=1\]"):
+        Forecast(below={"stock": 9}).run(study)
     found = choices(study)
     assert str(found.thresholds) == "stock is below 9 at any of 4 values (year 3 to 6)"
     np.testing.assert_allclose(found.to_dataset()["risk"], stats.norm.cdf(-1), atol=0.06)

@@ -16,8 +16,8 @@ from discframe import (
     Runs,
     Study,
 )
+from discframe.core.words import plus_or_minus
 from discframe.report import Picture, match_summary, study_report
-from discframe.report.words import plus_or_minus
 
 NAME = "<b>$\\y{$"
 

@@ -8,6 +8,7 @@ from attrs import evolve
 from discframe.analysis.abc.particles import Generations, Stage
 from discframe.analysis.abc.populations import MOST_GENERATIONS
 from discframe.analysis.abc.sampler import OUT_OF_TIME, Progress
+from discframe.core.words import percent
 from discframe.study.record import Study
 
 _PLATEAU = 0.95  # the least distance, as a share of the tolerance
@@ -57,7 +58,7 @@ def finding(record: Generations, cause: str, wanted: float | None) -> str:
     text = (
         f"ABC by {method}, with {kernel if uniform else 'the Gaussian kernel'}, has "
         f"{last.ess:,.0f} effective draws from {record.calls:,} runs, and last accepted "
-        f"{100 * last.acceptance_rate:.3g}%."
+        f"{percent(last.acceptance_rate)}."
     )
     generations = sum(row.method == "smc" for row in record.rows)
     if uniform and wanted is None and generations >= MOST_GENERATIONS:

@@ -36,6 +36,7 @@ from discframe.core.errors import (
 from discframe.core.posterior import LEAST_EFFECTIVE_DRAWS
 from discframe.core.runs import Runs
 from discframe.core.seeds import derive_seed
+from discframe.core.words import percent
 from discframe.emulators.bayes_linear import BayesLinearEmulator
 from discframe.running.fingerprint import digest_of
 from discframe.study.analysis import Analysis
@@ -225,7 +226,7 @@ class GPABC(Analysis):
         region = study.region.cut(wave)
         study = study.replace(region=region).noting(
             f"Wave {len(region.waves)} emulates the log likelihood at {known:,} inputs, and leaves "
-            f"{100 * region.volume:.3g}% of the space.",
+            f"{percent(region.volume)} of the space.",
             log_likelihood=estimates.to_dataset(study.space),
         )
         return note_validation(study), EmulatedLikelihood(region, wave)

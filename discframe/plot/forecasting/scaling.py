@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import LEVEL
+from discframe.core.words import percent
 from discframe.plot.arguments import result_in
 from discframe.plot.drawing.sheet import WIDTH, Sheet
 from discframe.plot.drawing.style import BLUE, DISTINCT, GREY, INK, PROBABILITY, REACH, line_looks
@@ -35,7 +36,7 @@ def scaling(source: Study | Response) -> Figure:
             sheet.key(name, color=colour, linestyle=dashes, marker="o", markersize=4)
         axes.set(xlabel="factor on the source's sd", ylabel=label)
         axes.set_ylim(bottom=0)
-        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+        axes.yaxis.set_major_formatter(lambda share, _: percent(share))
     if doubted.any():
         sheet.key("at odds with the observations", color=INK, marker="x", linestyle="none")
     sheet.note(

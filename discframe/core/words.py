@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from math import floor, isfinite, log10
 
+import numpy as np
+
 _NONE = "\N{EN DASH}"
 
 
@@ -14,7 +16,9 @@ def series(words: Iterable[str]) -> str:
 
 def percent(share: float | None, digits: int = 3) -> str:
     """A share, however small, as a percentage."""
-    return _NONE if share is None else f"{float(f'{100 * share:.{digits}g}'):g}%"
+    if share is None:
+        return _NONE
+    return f"{np.format_float_positional(100 * share, digits, fractional=False, trim='-')}%"
 
 
 def span(lower: float, upper: float) -> str:
