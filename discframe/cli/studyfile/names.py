@@ -8,7 +8,7 @@ from functools import cache
 from inspect import isabstract, isclass
 from pathlib import Path
 from pkgutil import resolve_name
-from traceback import extract_tb
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,8 @@ def _defined(file: str, path: Path, _text: bytes) -> dict[str, Any]:
 
 def mistake_in(file: str, error: BaseException) -> InputError:
     """What the user's code raised, with the last line of ``file`` that it came through."""
-    lines = [each.lineno for each in extract_tb(error.__traceback__) if each.filename == file]
+    steps = walk_tb(error.__traceback__)
+    lines = [line for frame, line in steps if frame.f_code.co_filename == file]
     where = f"{file}, line {lines[-1]}," if lines else file
     return InputError(f"{where} raised {type(error).__name__}: {error}.")
 
