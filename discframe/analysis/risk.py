@@ -121,10 +121,10 @@ class Risk(Tabulated):
 
     def __str__(self) -> str:
         doubt = f" It leaves out {self.unknown:.1%} of draws, which lack a value."
-        return f"{self._heading()}." + doubt * bool(self.unknown)
+        return f"The risk that {self.thresholds} is {self.chance:.1%}." + doubt * bool(self.unknown)
 
     def _heading(self) -> str:
-        return f"The risk that {self.thresholds} is {self.chance:.1%}"
+        return f"Risk of {self.chance:.1%} that {self.thresholds}"
 
     def _table(self) -> pd.DataFrame:
         return self.to_dataset().to_dataframe()

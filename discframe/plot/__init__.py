@@ -22,6 +22,7 @@ from discframe.plot.fields import field
 from discframe.plot.forecasting.adjustment import adjustment, forecast_pairs
 from discframe.plot.forecasting.choices import choices
 from discframe.plot.forecasting.forecast import forecast
+from discframe.plot.forecasting.risk import risk
 from discframe.plot.forecasting.scaling import scaling
 from discframe.plot.matching.conflict import conflict
 from discframe.plot.matching.implausibility import implausibility
@@ -58,6 +59,7 @@ __all__ = [
     "paths",
     "posterior",
     "reduction",
+    "risk",
     "scaling",
     "sensitivity",
     "slices",

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from discframe.analysis.abc.particles import Generations
 from discframe.analysis.choice import Choices
 from discframe.analysis.informed import InformedSubspace
+from discframe.analysis.risk import Risk
 from discframe.analysis.scaling import Response
 from discframe.core.consistency import Consistency
 from discframe.core.errors import InputError, require_count, unknown
@@ -28,6 +29,7 @@ _RESULTS: dict[type, tuple[str, str]] = {
     Generations: ("generations", "an ABC"),
     InformedSubspace: ("reduction", "a Reduction"),
     Paths: ("paths", "a ParticleSmoother"),
+    Risk: ("risk", "a Forecast with above= or below="),
     Response: ("scaling", "a DiscrepancyScaling"),
 }
 

@@ -102,7 +102,7 @@ def test_every_option_can_come_from_toml(shop):
         ({"arguments": ["{# x #}"]}, "Nothing passes 'x'"),
         ({"settings": {"gain": 1}}, "Nothing passes 'gain'"),
         ({"settings": {"x": 1}}, "both an input and a setting"),
-        ({"settings": {"path": {"time": [1, 2], "values": [1, 2, 3]}}}, "or a path such as"),
+        ({"settings": {"path": {"time": [1, 2], "values": [1, 2, 3]}}}, "or a series such as"),
         ({"arguments": ["{{ x }}", "{{ seed }}"]}, "set stochastic"),
         ({"arguments": ["{{ x "]}, "argument 2 of the command, line 1"),
         ({"arguments": ["{{ x.size }}"]}, "Cannot fill in"),

@@ -93,7 +93,7 @@ def test_cr14_follows_its_equations(orbit):
         slow = x["b0"] + x["b1"] * ice + x["b2"] * (ice**3 - ice) + x["delta"] * fast + force
         return -slow, x["alpha"] * x["delta"] * (ice + fast - fast**3 / 3)
 
-    states = world[["ice", "fast"]].to_array().values
+    states = world[["ice", "fast"]].to_dataarray().values
     exact = integrate.solve_ivp(rates, (-3, 0), states[:, 0], max_step=0.01).y[:, -1]
     np.testing.assert_allclose(states[:, 1], exact, atol=0.03)
 

@@ -14,7 +14,7 @@ from discframe.examples import toy
 
 PLOTS = sorted(set(plot.__all__) - {"detached", "evidence", "field", "main_effects", "sensitivity"})
 MATCHING = ["implausibility", "slices", "space_removed", "validation"]
-LATER = ["choices", "generations", "posterior", "scaling"]  # see test_conclusions
+LATER = ["choices", "generations", "posterior", "risk", "scaling"]  # see test_conclusions
 OTHERS = ["conflict", "log_likelihood", "reduction"]  # see test_every_result
 FILTERED = ["filtering", "paths"]  # see test_state_space_plots
 

@@ -14,6 +14,10 @@ def reduced(study):
     return df.Reduction(iterations=1).run(study).results["reduction"]
 
 
+def risk(study):
+    return df.Forecast("mass", below={"mass": 25}, inputs=20).run(study).results["risk"]
+
+
 def generations(_):
     study = df.ABC(2, draws=100).run(df.Study(toy.simulator(), toy.observations()))
     return study.results["generations"]
@@ -39,6 +43,7 @@ RESULTS = {
     df.Posterior: ("decay", lambda s: reduced(s).laplace.draw(500), plot.posterior),
     df.Region: ("empty", lambda s: s.region, plot.implausibility),
     df.Response: ("decided", lambda s: s.results["scaling"], plot.scaling),
+    df.Risk: ("decay", risk, plot.risk),
     df.Runs: ("decay", lambda s: s.runs, plot.outputs),
     df.Sensitivity: ("decided", lambda s: df.sensitivity(s.simulator), plot.sensitivity),
     df.Validation: ("empty", lambda s: s.results["validation"], plot.validation),

@@ -27,7 +27,7 @@ from discframe.report.statespace import findings
 AT = {"drift": 1.0}
 AXES = {
     "time": (np.arange(12), 1),
-    "date": (np.datetime64("2024-02-24") + np.arange(12), 1),
+    "date": (np.arange("2024-02-24", "2024-03-07", dtype="M8[D]"), 1),
     "age": (2.5 * np.arange(12), -1),
 }
 

@@ -54,16 +54,16 @@ def prove():
         assert not study.runs.failed.any()
         assert study.region.contains(point).all()
         mean, spread = study.forecast.mean, study.forecast.sd
-        assert (abs(mean - future) < 3 * spread).to_array().all()
+        assert (abs(mean - future) < 3 * spread).to_dataarray().all()
 
         # The assessed discrepancy, against fresh draws at the true inputs.
         draws = Combined(perturbations).sample(simulator, 60, seed=2)
         perturbed = simulator.run({name: [value] * 60 for name, value in best.items()}, draws)
         change = perturbed.outputs - simulator.run(point).outputs.isel(run=0)
         assessed = study.discrepancy.moments(point)
-        ratio = (assessed.sd / change.std("run")).to_array()
+        ratio = (assessed.sd / change.std("run")).to_dataarray()
         assert 0.6 < ratio.min() <= ratio.max() < 2
-        assert (abs(assessed.mean - change.mean("run")) < assessed.sd).to_array().all()
+        assert (abs(assessed.mean - change.mean("run")) < assessed.sd).to_dataarray().all()
         return study
 
     return run

@@ -93,6 +93,7 @@ def test_whether_the_true_input_is_kept(paper, birth, words):
 
 
 def test_an_empty_region_still_gets_a_whole_truthful_page(paper):
+    pyplot.close("all")
     impossible = Observations(paper.world.past.values.isel(time=[0, 4]) * 10, 50)
     html = paper_report(evolve(paper, final=matched_to(paper, impossible))).html()
     assert "There is no final forecast." in html

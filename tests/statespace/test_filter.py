@@ -180,7 +180,7 @@ class Counts(StateSpaceModel):
 
     space = ParameterSpace({"high": (2, 9)})
     settings = {"change": 0.2}  # noqa: RUF012
-    times = np.datetime64("2020-03-01") + np.arange(8)
+    times = np.arange("2020-03-01", "2020-03-09", dtype="M8[D]")
 
     def initial(self, inputs, noise):
         return {"on": noise.uniform() < 0.5}
@@ -238,7 +238,7 @@ def test_particles_that_overflow_lose_their_weight_and_spoil_nothing():
             return {"x": np.where(state["x"] > 1, np.nan, 0)}
 
     found = filtered(Explosive([0, 1, 2]), observed([0, 0, 0], [0, 1, 2]), {**RELAXING, "error": 1})
-    assert np.isfinite(found.to_dataset().to_array()).all()
+    assert np.isfinite(found.to_dataset().to_dataarray()).all()
 
 
 def test_bands_follow_separate_groups():
