@@ -20,7 +20,8 @@ from discframe.core.runs import Runs
 from discframe.core.seeds import generator
 from discframe.core.surface import Uninformed
 from discframe.core.wave import Wave
-from discframe.emulators.diagnostics import Diagnostics, diagnose, repair
+from discframe.emulators.diagnostics import Diagnostics, diagnose
+from discframe.emulators.repairs import as_scattered, repair
 from discframe.study.record import Study
 
 _LEAST_LOCAL_RUNS = 10
@@ -93,7 +94,7 @@ def cut_checked(region: Region, wave: Wave, runs: Runs) -> Region:
         if isinstance(fitted, FittedEmulator) and len(later := fitted.runs.lacking(scope)):
             repaired = repair(fitted, diagnose(fitted, earlier.as_seen(later), earlier.needed))
             earlier = earlier if repaired is fitted else evolve(earlier, predictor=repaired)
-        earlier = _admitting(earlier, sure)
+        earlier = _admitting(earlier, sure, wave)
         widened.append(earlier)
         scope = scope.take(earlier.within(scope.input_array))
     if isinstance(fitted := wave.predictor, FittedEmulator):
@@ -125,7 +126,7 @@ def _sure_matches(region: Region, wave: Wave) -> Runs | None:
     return Runs(space, wave.needed, inputs[sure], values, np.full(sure.sum(), "", object))
 
 
-def _admitting(wave: Wave, sure: Runs | None) -> Wave:
+def _admitting(wave: Wave, sure: Runs | None, later: Wave) -> Wave:
     """A wave widened for the outputs on which it cuts points that a later wave is sure of."""
     fitted = wave.predictor
     if (
@@ -140,6 +141,8 @@ def _admitting(wave: Wave, sure: Runs | None) -> Wave:
         return wave
     points, targets = map(np.unique, np.nonzero(cut))
     found = diagnose(fitted, sure.take(points), wave.dependence.of(targets))
+    if fitted.runs.stochastic:
+        fitted = as_scattered(fitted, later.predictor, found.runs.input_array, found.layout)
     return evolve(wave, predictor=repair(fitted, found))
 
 

@@ -1,4 +1,4 @@
-"""Checking a fitted emulator against runs that it did not see, and repairing it."""
+"""Checking a fitted emulator against runs that it did not see."""
 
 from functools import cached_property
 
@@ -16,11 +16,13 @@ from discframe.core.layout import Layout, Outputs
 from discframe.core.moments import Moments
 from discframe.core.runs import Runs
 from discframe.core.summary import column_means
-from discframe.core.surface import Surface, Uninformed, Wrapper
+from discframe.core.surface import Surface
+
+BEYOND_REPAIR = 1e4
+"""A variance this many times too small says nothing at all."""
 
 _MOST_JOINT_RUNS = 200
 _MOST_JOINT_OUTPUTS = 200
-_BEYOND_REPAIR = 1e4  # a variance this many times too small says nothing at all
 
 
 @frozen(eq=False, repr=False)
@@ -168,7 +170,7 @@ def _judged(standardised: Array, mahalanobis: Array) -> dict[str, Array]:
 
 def _beyond_scatter(errors: Array, variances: Array, scatter: Array) -> float:
     """The least factor that brings the mean square within sampling error of one."""
-    factors = np.geomspace(1, _BEYOND_REPAIR, 50)
+    factors = np.geomspace(1, BEYOND_REPAIR, 50)
     # Scatter often has long tails, so no one run may count for more than four sd.
     squares = divide(errors[:, None] ** 2, np.outer(variances, factors) + scatter[:, None]).clip(
         None, 16
@@ -218,39 +220,3 @@ def _mahalanobis(surface: Surface, standardised: Array, variance: Array, unit: A
     correlation = divide(surface.covariance(unit[rows], unit[rows]), np.outer(sd, sd))
     np.fill_diagonal(correlation, 1 + 1e-6)
     return float(standardised[rows] @ np.linalg.solve(correlation, standardised[rows]) / len(rows))
-
-
-def repair(fitted: FittedEmulator, diagnostics: Diagnostics) -> FittedEmulator:
-    """Widen each output's variance to cover the errors found. One past repair rules nothing out.
-
-    If nothing needs repair, the result is ``fitted`` itself.
-    """
-    columns, factors = fitted.layout.locate(diagnostics.layout), diagnostics.inflation
-    repaired: dict[int, Surface] = {}
-    for column, factor, surface in zip(
-        columns.tolist(), factors, fitted.surfaces(diagnostics.layout), strict=True
-    ):
-        if factor > _BEYOND_REPAIR:
-            values = fitted.runs.output_array[:, column]
-            repaired[column] = Uninformed(values[np.isfinite(values)], "other runs contradict it")
-        elif factor > 1 + 1e-9:
-            repaired[column] = _Widened(surface, factor)
-    return fitted.with_surfaces(repaired) if repaired else fitted
-
-
-@frozen(eq=False)
-class _Widened(Wrapper):
-    """Another surface, with its variance multiplied. Its held-out errors stay those of the fit."""
-
-    factor: float
-
-    def predict(self, inputs: Array) -> tuple[Array, Array]:
-        mean, variance = self.surface.predict(inputs)
-        return mean, self.factor * variance
-
-    def envelope(self, inputs: Array) -> tuple[Array, Array]:
-        centre, squared_radius = self.surface.envelope(inputs)
-        return centre, self.factor * squared_radius
-
-    def covariance(self, inputs: Array, others: Array) -> Array:
-        return self.factor * self.surface.covariance(inputs, others)

@@ -12,7 +12,7 @@ from discframe import (
     diagnose,
     validate,
 )
-from discframe.emulators.diagnostics import repair
+from discframe.emulators.repairs import repair
 
 SPACE = ParameterSpace(dict.fromkeys("ab", (-1, 1)))
 
