@@ -38,7 +38,14 @@ from discframe.core.runs import Runs
 from discframe.core.simulator import MOST_VALUES
 from discframe.core.space import Points
 from discframe.discrepancy.attribution import INTERACTION
-from discframe.discrepancy.experimenting import TOGETHER, UNPERTURBED, Alone, experiment_of, perturb
+from discframe.discrepancy.experimenting import (
+    TOGETHER,
+    UNPERTURBED,
+    Alone,
+    experiment_of,
+    perturb,
+    with_a_run_at,
+)
 from discframe.discrepancy.internal import InternalDiscrepancy
 from discframe.discrepancy.perturbations import Combined, as_perturbations
 from discframe.discrepancy.statistic import Form
@@ -180,7 +187,7 @@ class DiscrepancyAssessment(Analysis):
         logger.info(
             "Perturbing %d sets of inputs, %d times each%s.", len(inputs), plan.draws, first
         )
-        study = study.simulate(inputs).replace(experiments={})
+        study = with_a_run_at(study, inputs).replace(experiments={})
         if not study.runs.stochastic:
             inputs = inputs[~study.runs.failed[study.runs.find(inputs)]]
         if not len(inputs):

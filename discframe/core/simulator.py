@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from attrs import evolve
 from numpy.typing import ArrayLike
 
 from discframe.core.arrays import Array, Index, Mask, chunks
@@ -121,7 +120,7 @@ class Simulator(ABC):
         if not self.stochastic:
             seeds = np.zeros(len(inputs), np.intp)
         elif seeds is None:
-            seeds = repeat_seeds(inputs, seed)
+            seeds = self._seeds(inputs, seed)
         elif (seeds := np.asarray(seeds, np.intp)).shape != (len(inputs),):
             raise InputError(f"{len(inputs)} runs need as many seeds, not {seeds.shape}.")
         if earlier is None:
@@ -133,13 +132,13 @@ class Simulator(ABC):
             else np.full(len(inputs), -1)
         )
         known, new = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
-        keys = self._keys(seeds[new])
-        kept, stored = runner.recall(inputs[new], _take(changes, new), keys)
+        kept, stored = runner.recall(inputs[new], _take(changes, new), seeds[new])
         recalled, new = new[kept], new[~kept]
-        stored = evolve(stored, seeds=seeds[recalled]) if stored else None
         # An empty layout is false, and means that the outputs are not yet known.
         layout = earlier.simulated or self.layout or (stored.layout if stored else None) or None
-        made = self._make(inputs[new], _take(changes, new), seeds[new], keys[~kept], layout, runner)
+        due = self._with_their_blocks(new, len(inputs))
+        made = self._make(inputs[due], _take(changes, due), seeds[due], layout, runner)
+        made = made.take(np.isin(due, new)) if len(due) > len(new) else made
         if not len(known) and not stored and not earlier.derived:
             return made
         fresh = Runs.join([stored, made] if stored else [made])
@@ -168,28 +167,27 @@ class Simulator(ABC):
                 )
         return checked
 
-    def _keys(self, seeds: Index) -> Index:
-        """The seeds under which runs are stored. A run in a block depends on all its seeds."""
+    def _seeds(self, inputs: Array, seed: int) -> Index:
+        seeds = repeat_seeds(inputs, seed)
+        if self.vectorised:
+            # A run's draws depend on its whole block, so it is another run in another block.
+            for rows in chunks(len(seeds), BLOCK_SIZE):
+                seeds[rows] ^= derive_seed(seeds[rows])
+        return seeds
+
+    def _with_their_blocks(self, rows: Index, count: int) -> Index:
+        """These of ``count`` runs, and any that must be made with them to give their draws."""
         if not (self.vectorised and self.stochastic):
-            return seeds
-        keys = seeds.copy()
-        for rows in chunks(len(seeds), BLOCK_SIZE):
-            keys[rows] ^= derive_seed(seeds[rows])
-        return keys
+            return rows
+        return np.flatnonzero(np.isin(np.arange(count) // BLOCK_SIZE, rows // BLOCK_SIZE))
 
     def _make(
-        self,
-        inputs: Array,
-        changes: Settings,
-        seeds: Index,
-        keys: Index,
-        layout: Layout | None,
-        runner: Runner,
+        self, inputs: Array, changes: Settings, seeds: Index, layout: Layout | None, runner: Runner
     ) -> Runs:
         errors, done = np.full(len(inputs), "", object), np.zeros(len(inputs), bool)
         values, failures = _blank(len(inputs), layout), 0
 
-        def finished(rows: slice | Mask, seeds: Index = seeds) -> Runs:
+        def finished(rows: slice | Mask) -> Runs:
             own = (inputs[rows], values[rows], errors[rows], _take(changes, rows), seeds[rows])
             return Runs(self.space, layout or _NO_OUTPUTS, *own, stochastic=self.stochastic)
 
@@ -208,7 +206,7 @@ class Simulator(ABC):
                         values[rows] = result.flatten(layout)
                         errors[rows] = describe_failures(values[rows], layout)
                     done[rows] = True
-                    runner.keep(partial(finished, rows, keys))
+                    runner.keep(partial(finished, rows))
                     if failed := int((errors[rows] != "").sum()):
                         failures += failed
                         bar.set_postfix(failed=failures, refresh=False)

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import ArrayLike
 
-from discframe.core.arrays import Array
+from discframe.core.arrays import Array, group_rows
 from discframe.core.errors import InputError, SimulatorError, listing
 from discframe.core.failures import commonest_failure
 from discframe.core.layout import Layout
@@ -56,6 +56,12 @@ class Alone(Perturbation):
         return {name: np.asarray(values)[:count] for name, values in changes.items()}
 
 
+def with_a_run_at(study: Study, inputs: Array) -> Study:
+    """The study with at least one unperturbed run at each input."""
+    group = group_rows(np.vstack([inputs, study.runs.input_array]))[1]
+    return study.simulate(inputs[~np.isin(group[: len(inputs)], group[len(inputs) :])])
+
+
 def perturb(
     study: Study,
     name: str,
@@ -68,7 +74,7 @@ def perturb(
 
     Any run that the experiments ``earlier`` already hold is reused.
     """
-    study, simulator = study.simulate(inputs), study.simulator
+    study, simulator = with_a_run_at(study, inputs), study.simulator
     assert simulator is not None
     if not simulator.stochastic:
         # With no unperturbed run to compare with, perturbed ones would be wasted.

@@ -192,3 +192,19 @@ def test_too_small_a_budget_is_refused_before_any_run(decay):
     with pytest.raises(InputError, match="budget of 50 runs is too small"):
         DiscrepancyAssessment([INITIAL], budget=50, inputs=30).run(Study(decay.simulator()))
     assert decay.runs == 0
+
+
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_a_noisy_simulators_sources_are_each_paired_within_the_budget(vectorised):
+    made = []
+
+    def noisy(level, rng, shift=0.0, tilt=0.0):
+        made.append(np.size(level))
+        return {"y": rng.normal(level) + shift + tilt}
+
+    simulator = FunctionSimulator(noisy, ParameterSpace({"level": (0, 9)}), vectorised=vectorised)
+    parts = [FixedParameter("shift", sd=0.01), FixedParameter("tilt", sd=0.02)]
+    study = DiscrepancyAssessment(parts, budget=600, draws=30, draws_alone=20).run(Study(simulator))
+    assert sum(made) <= 600
+    for experiment in sources(study).values():  # unpaired, the noise would hide these
+        assert 0.005 < experiment.variance["y"].item() ** 0.5 < 0.035

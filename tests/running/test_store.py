@@ -417,3 +417,17 @@ def test_a_folder_changes_no_draw_of_a_vectorised_stochastic_simulator(tmp_path)
         np.testing.assert_array_equal(runs.output_array, unkept.output_array)
         np.testing.assert_array_equal(runs.seeds, unkept.seeds)
     assert not calls
+    opened = Study.open(tmp_path, Noisy())
+    assert len(opened.simulate({"level": [1, 1, 2, 2]}).runs) == len(opened.runs) == 10
+
+
+def test_a_block_that_is_partly_stored_is_made_whole_again(tmp_path):
+    def patchy(level, rng):
+        return {"y": np.where(level < 1, np.nan, rng.normal(level))}
+
+    simulator = FunctionSimulator(patchy, ParameterSpace({"level": (0, 9)}), vectorised=True)
+    points = {"level": np.linspace(0, 9, 20)}
+    first = Study(simulator, folder=tmp_path).run(points)
+    again = Study(simulator, folder=tmp_path, retry_failed=True).run(points)
+    assert first.failed.sum() == 3
+    np.testing.assert_array_equal(again.output_array, first.output_array)
