@@ -15,8 +15,9 @@ from discframe.core.errors import InputError, count
 class Peak(OfVariable):
     """The time and size of a peak, as ``NAME_time`` and ``NAME_size``.
 
-    A smooth peak is placed between grid points, and a corner is not overshot: each interval is
-    spanned by a parabola that bends only as much as the data do at both of its ends. A run that
+    A smooth peak is placed between grid points: each interval is spanned by a parabola that bends
+    only as much as the data do at both of its ends. So a corner is not overshot if the grid
+    resolves the rise to it, though a rise that takes only a step or two can be. A run that
     has no such peak strictly inside the window gives NaN. With dates, the time is in days from
     the first one. A relative discrepancy of the time is a share of that since the window began.
 

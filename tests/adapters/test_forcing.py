@@ -45,6 +45,34 @@ def test_pulses_written_into_the_rates_are_not_stepped_over(times, delay, length
     np.testing.assert_allclose(runs.output_array, exact(times - delay, length), atol=2e-4)
 
 
+@pytest.mark.parametrize("stiff", [False, True])
+@pytest.mark.parametrize(
+    ("origin", "start", "dose"), [(0, 0, 1e3), (2000, 1e-9, 1e3), (0, 0, 1e-15)]
+)
+def test_a_pulse_may_strike_an_empty_state_in_any_units(origin, start, dose, stiff):
+    def pulsed(time, level, rate):
+        return dose * ((time > origin + 5.3) & (time < origin + 7)) - rate * level
+
+    times = np.array([0, 10, 20])
+    simulator = ODESimulator(pulsed, SPACE, {"level": start}, origin + times, stiff=stiff)
+    exact = dose / 0.2 * (1 - np.exp(-0.2 * 1.7)) * np.exp(-0.2 * (times[1:] - 7))
+    np.testing.assert_allclose(simulator.run({"rate": [0.2]}).output_array[0, 1:], exact, rtol=1e-4)
+
+
+def test_a_tiny_held_dose_has_an_accurate_tail():
+    times, dose = np.array([0, 1, 10, 100]), {"time": [0, 1, 100], "values": [1e-15, 0, 0]}
+    simulator = ODESimulator(
+        lambda time, level, rate, dose: dose - rate * level,
+        SPACE,
+        {"level": 0},
+        times,
+        forcing={"dose": dose},
+        held="dose",
+    )
+    exact = 1e-15 * (1 - np.exp(-1)) * np.exp(1 - times[1:3])
+    np.testing.assert_allclose(simulator.run({"rate": [1]}).output_array[0, 1:3], exact, rtol=1e-4)
+
+
 def test_rates_that_ignore_the_time_keep_their_long_steps():
     calls = []
 

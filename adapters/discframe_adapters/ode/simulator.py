@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from attrs.validators import optional
 from numpy.typing import ArrayLike, NDArray
 
@@ -57,7 +57,8 @@ class ODESimulator(Simulator):
         stiff: Whether to use an implicit Rosenbrock method in place of Dormand-Prince.
         rtol: The error allowed in a step, relative to each state.
         atol: The error allowed on top of that. By default it is 1e-6 x ``rtol`` x the smallest
-            starting value that is not zero, so it follows the states' units.
+            starting value that is not zero, so it follows the states' units. If all are zero, the
+            largest output stands in for that, or 1 if it is above 0.001.
         max_step: The longest step, which must be shorter than any pulse written into ``rates``.
             By default it is 1/20 of the span; or if ``rates`` uses its time, 1/200, and the
             solver also stops at each of ``times``.
@@ -213,8 +214,14 @@ class ODESimulator(Simulator):
             abrupt=wary or bool(self.held),
         )
         stops = self._stops(reported if wary else [])
-        jumps = merge(self._jumps(settings, changed), stops, key=lambda jump: jump[0])
+        jumps = list(merge(self._jumps(settings, changed), stops, key=lambda jump: jump[0]))
         solution = solver.solve(begin, initial, jumps)
+        if self.atol is None and (empty := np.isinf(smallest)).any():
+            # An empty start says nothing of the units, so a run that stays small is solved again.
+            largest = np.abs(solution).max(axis=(0, 1))
+            if (small := empty & (largest > 0) & (largest < 1e-3)).any():
+                finer = evolve(solver, atol=solver.atol * np.where(small, largest, 1))
+                solution = finer.solve(begin, initial, jumps)
         return {state: solution[:, row].T for row, state in enumerate(self.initial)}
 
     def _stops(self, also: ArrayLike) -> Iterator[tuple[float, Jump]]:

@@ -82,6 +82,11 @@ class Solver:
             allowed = self.atol[:, runs] + self.rtol[runs] * np.maximum(
                 np.abs(state), np.abs(step.state)
             )
+            # A pulse that strikes an empty state leaves an error that no step is short enough to
+            # bring within tolerance, so cross it once its time is known to within rounding.
+            shortest = 1e-14 * np.abs(time) + 1e-30 * self.max_step
+            if (cornered := size < 10 * shortest).any():
+                allowed[cornered & (np.abs(step.rate) > 100 * np.abs(rate))] = np.inf
             error = np.nan_to_num((np.abs(step.error) / allowed).max(axis=0), nan=np.inf)
             accepted = error <= 1
             reached = np.where(accepted, np.where(last, stop, time + size), time)

@@ -97,7 +97,9 @@ def rosenbrock(rates: Rates, time: Array, state: Array, rate: Array, size: Array
             [np.abs(values), np.abs(size * rate[column]), floor]
         )
         jacobian[:, :, column] = ((rates(time, nudged) - rate) / (nudged[column] - values)).T
-    later = time + _NUDGE * np.maximum(np.abs(time), size)
+    # Looking beyond the step could find a pulse that has not begun.
+    later = time + np.minimum(_NUDGE * np.maximum(np.abs(time), size), size)
+    later = np.maximum(later, np.nextafter(time, np.inf))
     drift = size * (rates(later, state) - rate) / (later - time)
     system = np.eye(len(state)) / (_GAMMA * size[:, None, None]) - jacobian
     # A run whose system is singular gets NaN, and so a shorter step, without stopping the rest.
