@@ -91,6 +91,12 @@ def positive(_: object, field: "attrs.Attribute[Any]", value: object) -> None:
         raise InputError(f"{field.name} must be a number above zero, not {value!r}.")
 
 
+def require_share(relative_sd: float) -> None:
+    """Refuse a relative sd so large that it must have been meant as a percentage."""
+    if relative_sd >= 5:
+        raise InputError("relative_sd is a share, not a percentage: write 0.05 for 5%.")
+
+
 def one_of(*choices: str) -> Any:
     """An attrs validator for one of a few words."""
 

@@ -10,7 +10,7 @@ import xarray as xr
 from scipy.linalg import block_diag
 
 from discframe.core.arrays import Array, Index, Mask
-from discframe.core.errors import InputError, listing, unknown
+from discframe.core.errors import InputError, listing, require_share, unknown
 from discframe.core.grid import Grid, PerOutput, match_labels
 from discframe.core.layout import Layout
 
@@ -146,8 +146,7 @@ def independent_sd(
     has_sd, has_share = (_given_for(given, variables)[present] for given in parts.values())
     refuse(fixed < 0, seen, "The observations' sd is negative")
     refuse(share < 0, seen, "The observations' relative_sd is negative")
-    if (share >= 5).any():
-        raise InputError("relative_sd is a share, not a percentage: write 0.05 for 5%.")
+    require_share(np.fmax.reduce(share, initial=0))
     total = np.hypot(fixed, share * flat[present])
     lacking = ~np.isfinite(total) | ~(has_sd | has_share)
     refuse(lacking, seen, "The observations' sd is missing or infinite")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from discframe.core.display import Described
@@ -59,7 +60,7 @@ class Perturbation(Described, ABC):
     def sample(self, simulator: Simulator, count: int, seed: int = 0) -> Settings:
         """Draw changes, and check that ``simulator`` can take them."""
         try:
-            changes = self.draw(count, np.random.default_rng(seed), simulator.settings)
+            changes = self.draw(count, np.random.default_rng(seed), _defaults(simulator))
             if not changes:
                 raise InputError("It changes no setting.")
             return simulator.check_settings(changes, count)
@@ -68,3 +69,13 @@ class Perturbation(Described, ABC):
             raise InputError(
                 f"The simulator cannot take the perturbation {self.label!r}. {cause}"
             ) from None
+
+
+def _defaults(simulator: Simulator) -> dict[str, Any]:
+    """Its settings. An input's offset gains the low end of its range as the attribute ``least``."""
+    defaults = dict(simulator.settings)
+    for name, parameter in simulator.space.parameters.items():
+        for setting in (f"offset.{name}", f"offset_{name}"):
+            if isinstance(grid := defaults.get(setting), xr.DataArray):
+                defaults[setting] = grid.assign_attrs(least=parameter.lower)
+    return defaults

@@ -1,4 +1,5 @@
 import tomllib
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def drawn(perturbation, count=20_000):
     st.lists(st.floats(0.1, 100), min_size=3, max_size=3), st.sampled_from(["sd", "relative_sd"])
 )
 def test_subgroups_can_keep_their_weighted_mean(weights, size):
-    groups = df.Subgroups("contact", keep_mean=True, weights=weights, **{size: 0.5})
+    groups = df.Subgroups("contact", keep_mean=True, weights=weights, signed=True, **{size: 0.5})
     values = drawn(groups, 5)
     np.testing.assert_allclose(values @ weights, np.dot([1, 2, 6], weights))
     assert (values.std(axis=0) > 0).all()
@@ -61,7 +62,7 @@ def test_groups_and_time_each_hold_along_the_other_and_multiply():
 
 
 def test_scattered_points_are_correlated_by_their_coordinates():
-    offsets = drawn(df.SpaceVarying("conductivity", sd=2, lengths={"x": 5, "y": 5}))
+    offsets = drawn(df.SpaceVarying("conductivity", sd=2, lengths={"x": 5, "y": 5}, signed=True))
     np.testing.assert_allclose(np.cov(offsets.T)[0], 4 * np.exp([0, -1, -1 / 25]), atol=0.16)
 
 
@@ -181,6 +182,10 @@ def test_a_mixture_changes_the_same_settings_whichever_part_is_chosen():
         (lambda: df.Forcing("rain", sd=0.2), "never negative.*relative_sd"),
         (lambda: df.Scaled(df.Forcing("heat", sd=2), 5), "as low as 20, so an sd of 10"),
         (lambda: df.Mixture([]), "at least one"),
+        (lambda: df.FixedParameter("cells", 0.2), "sd= .* relative_sd="),
+        (lambda: df.InitialCondition("start", 8), "sd= .* relative_sd="),
+        (lambda: df.TimeVarying("rate", factor=stats.lognorm(0.1)), "are functions"),
+        (lambda: df.SpaceVarying("conductivity", offset=0.0), "are functions"),
     ],
 )
 def test_what_would_be_ignored_or_misread_is_refused(make, message):
@@ -192,6 +197,56 @@ def test_a_forcing_goes_below_zero_only_if_it_is_signed():
     assert drawn(df.Forcing("rain", relative_sd=1)).min() == 0
     assert drawn(df.Forcing("heat", sd=2)).min() > 0
     assert drawn(df.Forcing("rain", sd=0.2, signed=True)).min() < 0
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(df.TimeVarying, "rate", timescale=4),
+        partial(df.SpaceVarying, "conductivity", lengths={"x": 5}),
+        partial(df.Subgroups, "contact"),
+    ],
+)
+def test_a_parameter_goes_below_zero_only_if_it_is_signed(make):
+    with pytest.raises(df.InputError, match="never negative"):
+        drawn(df.Combined(make(sd=2)))
+    assert drawn(make(sd=2, signed=True)).min() < -3
+
+
+def test_an_input_is_judged_by_the_low_end_of_its_range():
+    def sampled(lower):
+        space = df.ParameterSpace({"k": (lower, 5)})
+        simulator = ODESimulator(lambda time, a, k: -k * a, space, {"a": 1}, [0, 10])
+        return df.TimeVarying("k", sd=0.15, timescale=1).sample(simulator, 100)["offset.k"]
+
+    with pytest.raises(df.InputError, match=r"as low as 0\.05"):
+        sampled(0.05)
+    assert sampled(1).min() > -1
+    assert sampled(-1).min() < 0
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        df.FixedParameter,
+        df.Forcing,
+        df.InitialCondition,
+        df.SpaceVarying,
+        df.StateNoise,
+        df.Subgroups,
+        df.TimeVarying,
+    ],
+)
+def test_a_percentage_is_not_taken_for_a_share(kind):
+    with pytest.raises(df.InputError, match="not a percentage"):
+        kind("rate", relative_sd=5)
+
+
+def test_a_state_takes_one_kind_of_noise():
+    simulator = ODESimulator(lambda time, a, **_: -a, SPACE, {"a": 1}, [0, 1])
+    both = df.Combined([df.StateNoise("a", sd=1), df.StateNoise("a", relative_sd=0.1)])
+    with pytest.raises(df.InputError, match="one kind of noise"):
+        both.sample(simulator, 2)
 
 
 @pytest.mark.parametrize("kind", [df.Forcing, df.SpaceVarying])
@@ -218,8 +273,8 @@ def test_every_kind_comes_from_toml_and_survives_storage():
     tables = tomllib.loads("""all = [
         {kind = "Subgroups", names = "rate", relative_sd = 1, keep_mean = true, weights = [1, 2]},
         {kind = "Subgroups", names = "rate", relative_sd = 1, keep_mean = true, weights = {old = 1, young = 2}},
-        {kind = "TimeVarying", names = ["rate"], sd = 1, timescale = 9, smoothness = inf},
-        {kind = "SpaceVarying", names = "conductivity", sd = 1, lengths = {x = 2, y = 1}},
+        {kind = "TimeVarying", names = ["rate"], sd = 1, signed = true, timescale = 9, smoothness = inf},
+        {kind = "SpaceVarying", names = "conductivity", sd = 1, signed = true, lengths = {x = 2, y = 1}},
         {kind = "StateNoise", names = "heat", sd = 1, lengths = {x = 1}, smoothness = 0.5},
         {kind = "SolverResolution", settings = {cells = [20, 40], method = "rk4"}},
         {kind = "InitialCondition", name = "heat", sd = 1, lengths = {x = 1}},

@@ -34,9 +34,13 @@ class Change:
 
         def agreed(mine: Draws, theirs: Draws) -> Draws:
             if not np.array_equal(mine, theirs):
+                advice = (
+                    "A state takes one kind of noise: size both by sd (one power) or by relative_sd"
+                    if setting.startswith("noise_power")
+                    else "Give one an sd or a factor"
+                )
                 raise InputError(
-                    f"Two of its parts give {setting} a value. Give one an sd or a factor, or put "
-                    "them in a Mixture."
+                    f"Two of its parts give {setting} a value. {advice}, or put them in a Mixture."
                 )
             return mine
 

@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 from attrs.validators import optional
-from scipy.special import ndtr
 
-from discframe.core.arrays import Array
 from discframe.core.errors import InputError, listing
 from discframe.core.processes import StationaryProcess
 from discframe.discrepancy.perturbations.changes import Change, Composable, Defaults
 from discframe.discrepancy.perturbations.fixed import FixedParameter, frozen_distribution
-from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one, with_time
+from discframe.discrepancy.perturbations.sizes import (
+    either,
+    optional_share,
+    optional_size,
+    require_one,
+    with_time,
+)
 from discframe.discrepancy.perturbations.targets import (
     Target,
     require_not_zero,
     spelt,
     white_or_correlated,
 )
-
-_MOST_NEGATIVES = 1e-3  # expected in one draw
 
 
 @frozen(eq=False, repr=False)
@@ -44,7 +46,7 @@ class Forcing(Composable):
 
     name: str
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
     timescale: float | None = optional_size()
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
@@ -67,19 +69,10 @@ class Forcing(Composable):
         lengths = with_time(self.lengths, self.timescale)
         sd = size * either(self.sd, self.relative_sd)
         target = Target.of(defaults, self.name, relative=self.sd is None, over=lengths or ())
-        if not (target.relative or self.signed) and sd > 0 and self.name in defaults:
-            self._require_sign_kept(np.asarray(defaults[self.name], float), sd)
+        if not self.signed:
+            target.require_sign_kept(defaults, self.name, sd)
         standard = white_or_correlated(target.grid, count, rng, lengths, self.smoothness)
         return {target.setting: target.noise(standard, sd)}
-
-    def _require_sign_kept(self, series: Array, sd: float) -> None:
-        """Judge by the chance and not by the draws, so that a refusal precedes every run."""
-        if series.min() >= 0 and series.any() and ndtr(-series / sd).sum() > _MOST_NEGATIVES:
-            raise InputError(
-                f"{self.name!r} is never negative, but is as low as {series.min():g}, so an sd of "
-                f"{sd:g} would draw negative values. Give relative_sd, which keeps the sign; or "
-                "signed=True, if it can really be negative."
-            )
 
 
 @frozen(eq=False, repr=False)
@@ -103,7 +96,7 @@ class InitialCondition(Composable):
     distribution: Any = field(default=None, validator=optional(frozen_distribution))
     factor: Any = field(default=None, kw_only=True, validator=optional(frozen_distribution))
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
 

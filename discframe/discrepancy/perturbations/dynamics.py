@@ -16,7 +16,12 @@ from discframe.discrepancy.perturbations.changes import (
     Defaults,
     default_of,
 )
-from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one
+from discframe.discrepancy.perturbations.sizes import (
+    either,
+    optional_share,
+    optional_size,
+    require_one,
+)
 from discframe.discrepancy.perturbations.targets import (
     Target,
     as_names,
@@ -46,7 +51,7 @@ class StateNoise(Composable):
 
     names: tuple[str, ...] = field(converter=as_names)
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
     power: float = field(default=0.0, kw_only=True)
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)

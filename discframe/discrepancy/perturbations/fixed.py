@@ -20,7 +20,12 @@ from discframe.discrepancy.perturbations.changes import (
     default_of,
     stretched,
 )
-from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one
+from discframe.discrepancy.perturbations.sizes import (
+    either,
+    optional_share,
+    optional_size,
+    require_one,
+)
 from discframe.discrepancy.perturbations.targets import (
     Target,
     require_not_zero,
@@ -32,7 +37,8 @@ def frozen_distribution(_: object, __: object, value: Any) -> None:
     """An attrs validator for a distribution that has been given its arguments."""
     if callable(value) or not hasattr(value, "rvs"):
         raise InputError(
-            f"Expected a frozen scipy.stats distribution, such as stats.norm(9, 1), not {value!r}."
+            f"Expected a frozen scipy.stats distribution, such as stats.norm(9, 1), not {value!r}. "
+            "For the size of an error, write sd= in its own units, or relative_sd= as a share."
         )
 
 
@@ -54,7 +60,7 @@ class FixedParameter(Composable):
     distribution: Any = field(default=None, validator=optional(frozen_distribution))
     factor: Any = field(default=None, kw_only=True, validator=optional(frozen_distribution))
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
 
     def __attrs_post_init__(self) -> None:
         require_one(self, "distribution", "factor", "sd", "relative_sd")

@@ -6,12 +6,22 @@ from typing import Any
 from attrs import field
 from attrs.validators import optional
 
-from discframe.core.errors import InputError, listing, positive
+from discframe.core.errors import InputError, listing, positive, require_share
 
 
 def optional_size() -> Any:
     """A field for a number above zero. It must be named, as 0.2 could be an amount or a share."""
     return field(default=None, kw_only=True, validator=optional(positive))
+
+
+def optional_share() -> Any:
+    """A field for a ``relative_sd``."""
+    return field(default=None, kw_only=True, validator=optional(_share))
+
+
+def _share(owner: object, attribute: Any, share: Any) -> None:
+    positive(owner, attribute, share)
+    require_share(share)
 
 
 def require_one(perturbation: object, *ways: str) -> None:

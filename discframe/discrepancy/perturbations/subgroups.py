@@ -11,7 +11,12 @@ from discframe.core.arrays import Array, divide
 from discframe.core.errors import InputError, listing
 from discframe.core.processes import StationaryProcess
 from discframe.discrepancy.perturbations.changes import Change, Composable, Defaults, chances
-from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one
+from discframe.discrepancy.perturbations.sizes import (
+    either,
+    optional_share,
+    optional_size,
+    require_one,
+)
 from discframe.discrepancy.perturbations.targets import Target, as_names, how_to_declare
 
 
@@ -29,15 +34,17 @@ class Subgroups(Composable):
             in places. By default the groups are independent.
         keep_mean: Whether to adjust each draw so that the mean over the groups is unchanged.
         weights: The groups' sizes in that mean, in order or by label; equal by default.
+        signed: Whether an ``sd`` may take below zero a parameter that is never so otherwise.
     """
 
     names: tuple[str, ...] = field(converter=as_names)
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
     dim: str | None = field(default=None, kw_only=True)
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     keep_mean: bool = field(default=False, kw_only=True)
     weights: Sequence[float] | Mapping[str, float] | None = field(default=None, kw_only=True)
+    signed: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         require_one(self, "sd", "relative_sd")
@@ -64,7 +71,10 @@ class Subgroups(Composable):
             along = [-1 if each == dim else 1 for each in grid.dims]
             standard = self._standard(grid[dim], count, rng).reshape(count, *along)
             standard = np.broadcast_to(standard, (count, *grid.shape)).copy()
-            change = target.noise(standard, size * either(self.sd, self.relative_sd))
+            sd = size * either(self.sd, self.relative_sd)
+            if not self.signed:
+                target.require_sign_kept(defaults, name, sd)
+            change = target.noise(standard, sd)
             if self.keep_mean:
                 weights = self._weights(grid[dim].values).reshape(along)
                 shared = defaults.get(name, 1.0)

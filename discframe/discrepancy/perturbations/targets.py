@@ -8,11 +8,14 @@ import numpy as np
 import xarray as xr
 from attrs import frozen
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 from discframe.core.arrays import Array
 from discframe.core.errors import InputError, listing, unknown
 from discframe.core.processes import StationaryProcess, require_drawable
 from discframe.discrepancy.perturbations.changes import Change, Defaults, stretched
+
+_MOST_NEGATIVES = 1e-3  # expected in one draw
 
 
 def as_names(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -93,6 +96,22 @@ class Target:
         if relative:
             require_not_zero(defaults, name)
         return cls(setting, grid, relative)
+
+    def require_sign_kept(self, defaults: Defaults, name: str, sd: float) -> None:
+        """Refuse offsets that may take below zero a setting or an input that is never so.
+
+        It judges by the chance and not by the draws, so that a refusal precedes every run.
+        """
+        least = np.asarray(defaults.get(name, self.grid.attrs.get("least", np.nan)), float)
+        never_negative = least.min() >= 0 and (least.any() or name not in defaults)
+        if self.relative or not never_negative or sd == 0:
+            return
+        if ndtr(-least / sd).mean() * self.grid.size > _MOST_NEGATIVES:
+            raise InputError(
+                f"{name!r} is never negative, but is as low as {least.min():g}, so an sd of "
+                f"{sd:g} would draw negative values. Give relative_sd, which keeps the sign; or "
+                "signed=True, if it can really be negative."
+            )
 
     def noise(self, standard: Array, sd: float) -> Change:
         """Offsets sd z, or factors exp(sd z - sd² / 2) whose mean is one. It overwrites z."""

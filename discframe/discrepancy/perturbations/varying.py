@@ -12,7 +12,13 @@ from discframe.core.arrays import Array
 from discframe.core.errors import InputError, listing
 from discframe.core.processes import StationaryProcess, as_numbers
 from discframe.discrepancy.perturbations.changes import Change, Composable, Defaults
-from discframe.discrepancy.perturbations.sizes import either, optional_size, require_one, with_time
+from discframe.discrepancy.perturbations.sizes import (
+    either,
+    optional_share,
+    optional_size,
+    require_one,
+    with_time,
+)
 from discframe.discrepancy.perturbations.targets import Target, as_names, white_or_correlated
 
 PathForm = Callable[[Array, int, np.random.Generator], ArrayLike]
@@ -32,19 +38,22 @@ class TimeVarying(Composable):
         offset: Or else such a function draws offsets.
         smoothness: That of a :class:`StationaryProcess`: from 0.5, rough, to infinity, smooth.
         dim: The coordinate that is time.
+        signed: Whether an ``sd`` may take below zero a parameter that is never so otherwise.
     """
 
     names: tuple[str, ...] = field(converter=as_names)
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
     timescale: float | None = optional_size()
     factor: PathForm | None = field(default=None, kw_only=True)
     offset: PathForm | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
     dim: str = field(default="time", kw_only=True)
+    signed: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         require_one(self, "sd", "relative_sd", "factor", "offset")
+        _require_function(self.offset if self.factor is None else self.factor)
         if (self.timescale is None) == bool(self.sd or self.relative_sd):
             raise InputError("TimeVarying needs a timescale with sd or relative_sd, and only then.")
 
@@ -64,7 +73,10 @@ class TimeVarying(Composable):
                 drawn = target.formed(self._formed(form, target.grid, count, rng), count, size)
             else:
                 standard = self._standard(target.grid, count, rng)
-                drawn = target.noise(standard, size * either(self.sd, self.relative_sd))
+                sd = size * either(self.sd, self.relative_sd)
+                if not self.signed:
+                    target.require_sign_kept(defaults, name, sd)
+                drawn = target.noise(standard, sd)
             changes[target.setting] = drawn
         return changes
 
@@ -107,19 +119,22 @@ class SpaceVarying(Composable):
             ``(count, *grid.shape)``. ``grid`` is a DataArray that has the coordinates.
         offset: Or else such a function draws offsets.
         smoothness: That of a :class:`StationaryProcess`: from 0.5, rough, to infinity, smooth.
+        signed: Whether an ``sd`` may take below zero a parameter that is never so otherwise.
     """
 
     names: tuple[str, ...] = field(converter=as_names)
     sd: float | None = optional_size()
-    relative_sd: float | None = optional_size()
+    relative_sd: float | None = optional_share()
     lengths: Mapping[str, float] | None = field(default=None, kw_only=True)
     timescale: float | None = optional_size()
     factor: FieldForm | None = field(default=None, kw_only=True)
     offset: FieldForm | None = field(default=None, kw_only=True)
     smoothness: float = field(default=inf, kw_only=True)
+    signed: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         require_one(self, "sd", "relative_sd", "factor", "offset")
+        _require_function(self.offset if self.factor is None else self.factor)
         lengths = with_time(self.lengths, self.timescale)
         if (lengths is None) == bool(self.sd or self.relative_sd):
             raise InputError("SpaceVarying needs lengths with sd or relative_sd, and only then.")
@@ -143,6 +158,17 @@ class SpaceVarying(Composable):
                 drawn = target.formed(form(target.grid.copy(), count, rng), count, size)
             else:
                 standard = white_or_correlated(target.grid, count, rng, lengths, self.smoothness)
-                drawn = target.noise(standard, size * either(self.sd, self.relative_sd))
+                sd = size * either(self.sd, self.relative_sd)
+                if not self.signed:
+                    target.require_sign_kept(defaults, name, sd)
+                drawn = target.noise(standard, sd)
             changes[target.setting] = drawn
         return changes
+
+
+def _require_function(form: object) -> None:
+    if not (form is None or callable(form)):
+        raise InputError(
+            "Here factor and offset are functions that draw whole paths or fields, not a "
+            f"{type(form).__name__}. For variation of a given size, write relative_sd= or sd=."
+        )
