@@ -96,8 +96,8 @@ class ControlChoice(Analysis):
         above: Thresholds by variable. The risk is the chance that any value goes above its own.
         below: Likewise, for going below.
         forecast: The outputs to forecast, and how to weight the inputs. If it names no outputs,
-            they are the unobserved values, narrowed to those of ``study.forecast`` for each
-            variable that is in it; and the risk leaves out the past, which no option changes.
+            they are the unobserved values. The loss sees them all. The risk is narrowed to those of
+            ``study.forecast`` for each variable that is in it, and leaves out the past.
         draws: The least number of joint draws for each option.
     """
 
@@ -111,29 +111,29 @@ class ControlChoice(Analysis):
     def __attrs_post_init__(self) -> None:
         if not (callable(self.loss) or self.loss is None):
             raise InputError(f"loss must be a function of the outputs, not {self.loss!r}.")
+        if self.forecast.above is not None or self.forecast.below is not None:
+            raise InputError("Give above= and below= to the ControlChoice, not to its forecast.")
         if self.loss is None and self.above is None and self.below is None:
             raise InputError("A choice needs a loss, or a threshold as above= or below=.")
 
-    def _wanted(self, study: Study, everything: Layout) -> Layout:
-        wanted = self.forecast.layouts(study, everything)[0]
-        if self.forecast.outputs is not None or study.forecast is None:
-            return wanted
-        standing = np.isin(wanted.labels, study.forecast.layout.labels)
-        return wanted.take(standing | ~np.isin(wanted.variables, wanted.variables[standing]))
-
-    def _thresholds(self, wanted: Layout) -> Thresholds | None:
-        given = self.above is not None or self.below is not None
-        return Thresholds.of(wanted, self.above, self.below) if given else None
+    def _thresholds(self, study: Study, wanted: Layout) -> Thresholds | None:
+        if self.above is None and self.below is None:
+            return None
+        if self.forecast.outputs is None and study.forecast is not None:
+            standing = np.isin(wanted.labels, study.forecast.layout.labels)
+            wanted = wanted.take(standing | ~np.isin(wanted.variables, wanted.variables[standing]))
+        return Thresholds.of(wanted, self.above, self.below)
 
     def check(self, study: Study) -> None:
         """Refuse options, thresholds or a loss that do not suit the simulator."""
         options = check_decisions(study.space, self.options)
         self.forecast.check(study)
         if study.layout is not None:
-            wanted = self._wanted(study, study.layout)
+            wanted = self.forecast.layouts(study, study.layout)[0]
+            thresholds = self._thresholds(study, wanted)
             first = {name: each[0].item() for name, each in options.items()}
             with np.errstate(all="ignore"):
-                self._measures(wanted, np.ones((2, len(wanted))), first, self._thresholds(wanted))
+                self._measures(wanted, np.ones((2, len(wanted))), first, thresholds)
 
     def planned_runs(self, study: Study) -> int:
         """As for the forecast."""
@@ -157,7 +157,7 @@ class ControlChoice(Analysis):
     def _compare(self, study: Study, reality: Reality, inputs: Array, weights: Array) -> Choices:
         options = check_decisions(study.space, self.options)
         seed = derive_seed(study.seed, "choice")
-        wanted = self._wanted(study, reality.predictor.layout)
+        wanted = self.forecast.layouts(study, reality.predictor.layout)[0]
         rows = zip(*(values.tolist() for values in options.values()), strict=True)
         each = [dict(zip(options, row, strict=True)) for row in rows]
         found_at = [reality.forecast(at, weights, wanted) for at in reality.decided(inputs, *each)]
@@ -166,7 +166,7 @@ class ControlChoice(Analysis):
             PooledForecast.pool(f.inputs, weights, f.adjusted, f.unadjusted, f.simulated)
             for f in found_at
         ]
-        thresholds = self._thresholds(wanted)
+        thresholds = self._thresholds(study, wanted)
         if thresholds and self.forecast.outputs is None and reality.observations is not None:
             past = past_values(thresholds.layout, reality.observations.layout, forecasts)
             thresholds = thresholds if past.all() else thresholds.take(~past)

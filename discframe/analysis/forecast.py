@@ -176,7 +176,8 @@ class Forecast(Analysis):
         if self.above is None and self.below is None:
             return study
         risk = Risk.of(forecast, Thresholds.of(wanted, self.above, self.below), study.seed)
-        return study.noting(str(risk), risk=risk)
+        # A command ends with the risk, so its progress need not say it too.
+        return study.noting(str(risk), level=logging.DEBUG, risk=risk)
 
     def reality(self, study: Study) -> Reality:
         """What this forecast believes of reality, from the runs that the study has."""

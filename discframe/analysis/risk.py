@@ -18,6 +18,7 @@ from discframe.core.implausibility import GUARD
 from discframe.core.layout import Layout
 from discframe.core.moments import Moments
 from discframe.core.seeds import derive_seed
+from discframe.core.words import percent
 
 _DRAWS = 10_000
 _SELDOM = 0.1  # of the weight, at which emulator error alone may pass for a change
@@ -121,7 +122,10 @@ class Risk(Tabulated):
 
     def __str__(self) -> str:
         doubt = f" It leaves out {self.unknown:.1%} of draws, which lack a value."
-        return f"The risk that {self.thresholds} is {self.chance:.1%}." + doubt * bool(self.unknown)
+        return (
+            f"The risk that {self.thresholds} is {self.chance:.1%}. Its Monte Carlo error is "
+            f"{percent(self.error, 2)}.{doubt * bool(self.unknown)}"
+        )
 
     def _heading(self) -> str:
         return f"Risk of {self.chance:.1%} that {self.thresholds}"
@@ -131,7 +135,10 @@ class Risk(Tabulated):
 
 
 def no_later(values: Layout, observed: Layout) -> Mask:
-    """Which values lie no later than the observations, on every dimension that they share."""
+    """Which values lie no later than the observations.
+
+    A shared dimension that holds dates or is named time decides. Without one, any may be time.
+    """
     past = np.zeros(len(values), bool)
     ends: dict[Hashable, Any] = {}
     for _, labels in _by_variable(observed):
@@ -140,8 +147,8 @@ def no_later(values: Layout, observed: Layout) -> Mask:
                 ends[dim] = max(each.max(), ends.get(dim, each.max()))
     for own, labels in _by_variable(values):
         shared = [dim for dim in labels if dim in ends and labels[dim].dtype.kind in "fiuM"]
-        if shared:
-            past[own] = np.all([labels[dim] <= ends[dim] for dim in shared], axis=0)
+        times = [dim for dim in shared if dim == "time" or labels[dim].dtype.kind == "M"]
+        past[own] = np.any([labels[dim] <= ends[dim] for dim in times or shared], axis=0)
     return past
 
 

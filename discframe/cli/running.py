@@ -8,7 +8,7 @@ from typing import NamedTuple
 from discframe.analysis.assessment import DiscrepancyAssessment
 from discframe.cli.console import command, result, say
 from discframe.cli.files import REPORT, SUMMARY, prepare
-from discframe.cli.store import STORE, remember
+from discframe.cli.store import STORE, digests_of, remember
 from discframe.cli.studyfile.cluster import Queue, Scheduler, connected, read_cluster
 from discframe.cli.studyfile.places import at
 from discframe.cli.studyfile.reading import StudyFile
@@ -79,7 +79,7 @@ def carry_out(path: Path, workers: int | None, retry_failed: bool) -> None:
     """Run or resume a study, and report on it."""
     with _opened(path, workers) as (study, pipeline, cluster), ExitStack() as stack:
         prepare(Path(), REPORT, SUMMARY)
-        text = Path(path.name).read_bytes()
+        digests = digests_of(Path(path.name))
         doing = "Resuming" if Path(STORE).is_dir() else "Starting"
         planned = f", which plans up to {pipeline.planned_runs(study):,} runs in all"
         say(f"{doing} {path}{'' if _only_filters(pipeline) else planned}.")
@@ -91,7 +91,7 @@ def carry_out(path: Path, workers: int | None, retry_failed: bool) -> None:
         study, collapse = _as_far_as_possible(pipeline, study)
         stack.close()  # the report needs no cluster
         if collapse is None:
-            remember(Path(STORE), path.name, text)
+            remember(Path(STORE), digests)
         say("Drawing the figures.")
 
         from discframe.cli.reporting import Report

@@ -1,7 +1,10 @@
 """Where the commands keep a study, and how they find it again."""
 
-import os
+import json
+import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
+from hashlib import file_digest
 from pathlib import Path
 
 from discframe.cli.console import command
@@ -10,7 +13,7 @@ from discframe.core.errors import InputError
 STORE = "store"
 """The folder, beside study.toml, that holds the study."""
 
-_LAST_RUN = "last-run.txt"
+_LAST_RUN = "last-run.json"
 
 
 def folder_of(path: Path) -> Path:
@@ -28,17 +31,39 @@ def store_in(folder: Path) -> Path:
     return folder
 
 
-def remember(store: Path, name: str, text: bytes) -> None:
-    """Keep the name and the text of the study file that has just been run."""
-    (store / _LAST_RUN).write_bytes(os.fsencode(name) + b"\n" + text)
+def digests_of(file: Path) -> dict[str, str]:
+    """A digest of a study file, and of each file that it names, by the path from its folder."""
+    names = [file.name, *_texts(tomllib.loads(file.read_text("utf-8-sig")))]
+    return {name: digest for name in names if (digest := _digest(file.parent / name))}
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from (value, value.rpartition(":")[0])  # code is named as file.py:name
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+def _digest(file: Path) -> str | None:
+    with suppress(OSError):  # most text is no file's name
+        if file.is_file():
+            with file.open("rb") as stream:
+                return file_digest(stream, "sha256").hexdigest()
+    return None
+
+
+def remember(store: Path, digests: dict[str, str]) -> None:
+    """Keep the digests of the files that have just been run."""
+    (store / _LAST_RUN).write_text(json.dumps(digests))
 
 
 def edited_file(store: Path) -> str | None:
-    """The name of the study file, if it differs from when it was last run."""
-    with suppress(OSError):  # a study made in Python has no such file
-        name, _, text = (store / _LAST_RUN).read_bytes().partition(b"\n")
-        file = store.absolute().parent / os.fsdecode(name)
-        return None if file.read_bytes() == text else file.name
+    """The study file, or else a file that it names, if that differs from when it was last run."""
+    with suppress(OSError, ValueError):  # a study made in Python has no such record
+        for name, digest in json.loads((store / _LAST_RUN).read_text()).items():
+            if _digest(store.absolute().parent / name) not in (digest, None):
+                return str(name)
     return None
 
 

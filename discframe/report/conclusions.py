@@ -103,7 +103,7 @@ def generations_table(found: Generations) -> Table:
 
 def risk_finding(found: Risk) -> Finding:
     """The chance of crossing a threshold, by the forecast."""
-    headline = f"The risk that {found.thresholds} is {percent(found.chance, 2)}."
+    headline = f"The risk that {found.thresholds} is {found.chance:.1%}."
     detail = f"Its Monte Carlo error is {percent(found.error, 2)}."
     if len(found.each) > 1:
         worst = int(np.nan_to_num(found.each).argmax())
@@ -122,7 +122,7 @@ def choices_finding(found: Choices) -> Finding:
     chosen = series(f"{name} = {value:g}" for name, value in found.best().items())
     figures = [f"the expected loss is {figure(best['loss'])}"] if by == "loss" else []
     if "risk" in table:
-        figures.append(f"the risk that {found.thresholds} is {percent(best['risk'], 2)}")
+        figures.append(f"the risk that {found.thresholds} is {best['risk']:.1%}")
     detail = f"Under it, {series(figures)}."
     if by == "loss" and (close := int((table["regret"] < 2 * table["regret_se"]).sum())):
         detail += f" Monte Carlo error cannot tell it from {counted(close, 'other')}."

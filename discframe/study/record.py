@@ -181,7 +181,7 @@ class Study:
         folder: str | PathLike[str],
         simulator: Simulator | None = None,
         *,
-        derived: Sequence[DerivedOutput] = (),
+        derived: DerivedOutput | Sequence[DerivedOutput] = (),
         reuse: str | None = None,
     ) -> "Study":
         """The study in a folder, as its last analysis left it; if none finished, just its runs.
@@ -195,6 +195,7 @@ class Study:
                 folder holds. Any output that the study lacks is added.
             reuse: As for a new study.
         """
+        derived = [derived] if isinstance(derived, DerivedOutput) else derived
         place = Folder(folder)
         place.require_readable()
         lineage = Lineage(place)
@@ -224,6 +225,8 @@ class Study:
     def _heading(self) -> str:
         perturbed, waves = sum(map(len, self.experiments.values())), len(self.region.waves)
         runs = counted(len(self.runs), "run")
+        if unkept := self.results.get("unkept_calls"):
+            runs += f" kept and {unkept:,} not"
         return f"Study: {runs}, {perturbed:,} in experiments, {counted(waves, 'wave')}"
 
     def __repr__(self) -> str:

@@ -65,6 +65,7 @@ def test_loss_and_risk_have_their_closed_forms(study):
         ({"options": OPTIONS, "above": {"past": 1}}, "names none"),
         ({"options": OPTIONS, "loss": lambda y, relief: 1.0}, "one number for each"),
         ({"options": OPTIONS}, "needs a loss"),
+        ({"options": OPTIONS, "forecast": Forecast(above=4)}, "above= and below= to the Control"),
     ],
 )
 def test_a_choice_that_makes_no_sense_is_refused(study, arguments, message):
@@ -132,6 +133,46 @@ def test_a_risk_leaves_out_the_past_and_follows_the_standing_forecast(fast):
     assert str(found.thresholds).endswith("(year 4, 6)")
     np.testing.assert_allclose(found.to_dataset()["risk"], stats.norm.cdf([-1, -2]), atol=0.06)
     np.testing.assert_allclose(choices(study, forecast=Forecast("stock")).to_dataset()["risk"], 1)
+
+
+def gauged(dim, times):
+    """A level of 5 at two places, which relief lowers after the third time. One has a gauge."""
+
+    def level(load, relief):
+        return {"level": np.outer(load - relief * (np.arange(6) > 2), [1, 1])}
+
+    simulator = FunctionSimulator(level, SPACE, coords={dim: times, "x": [0, 10]}, fast=True)
+    seen = xr.DataArray(np.full((3, 1), 5.0), {dim: times[:3], "x": [0]})
+    return Study(
+        simulator, Observations({"level": seen}, 0.1), discrepancy=ExternalDiscrepancy(0.1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("dim", "times"),
+    [
+        ("time", np.arange(6)),
+        ("day", np.arange("2024-01-01", "2024-01-07", dtype="M8[D]").astype("M8[ns]")),
+        ("year", np.arange(6)),
+    ],
+)
+def test_the_past_is_past_where_there_is_no_gauge_too(dim, times):
+    study = gauged(dim, times)
+    choices = ControlChoice({"relief": [0, 4]}, above={"level": 4}).run(study).results["choices"]
+    np.testing.assert_allclose(choices.to_dataset()["risk"], [1, 0])
+    assert len(choices.thresholds.layout) == 6
+    with pytest.raises(InputError, match="would count"):
+        Forecast(above=4).run(study)
+
+
+def test_an_earlier_forecast_narrows_the_risk_but_not_the_loss():
+    study = Forecast({"level": {"time": [5], "x": [0]}}).run(gauged("time", np.arange(6)))
+    choice = ControlChoice(
+        {"relief": [0, 4]}, lambda y, relief: y["level"].sum(["time", "x"]), above=4
+    )
+    choices = choice.run(study).results["choices"]
+    np.testing.assert_allclose(choices.to_dataset()["loss"], [45, 21], atol=0.5)
+    assert len(choices.thresholds.layout) == 1
 
 
 def test_a_forecasts_risk_has_its_closed_form_and_goes_with_it(study):

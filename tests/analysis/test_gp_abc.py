@@ -182,6 +182,7 @@ def test_the_budget_holds_and_a_rough_answer_says_so():
     study = line_study(lambda a, rng: calls.append(len(a)) or shifted(a, rng))
     study = GPABC(budget=1700, precision=0.01).run(study)
     assert 1700 - 30 < sum(calls) == study.posterior.details["calls"] <= 1700
+    assert repr(study).startswith(f"<Study: 1 run kept and {sum(calls) - 1:,} not,")
     assert any("short of the precision" in finding for finding in study.findings)
 
 

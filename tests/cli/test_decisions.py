@@ -140,12 +140,21 @@ def test_series_from_files_and_a_plain_risk_along_hours(run, study):
         status, shown, errors = run("run", "room.toml")
         assert status == 0, errors
         assert "The risk that warmth is above 3.6 at any of 2 values (hour 2, 3) is" in shown
+        assert (shown + errors).count("The risk that") == 1
         found, table = json.loads(Path("summary.json").read_text()), pd.read_csv("forecast.csv")
         assert list(table) == ["output", "hour", "mean", "sd", "lower", "upper", "risk"]
         assert table["mean"].tolist() == pytest.approx([2.5, air + 0.5], abs=0.03)
         assert [found["risk"]["risk"], table["risk"][1]] == pytest.approx([risk] * 2, abs=0.1)
     assert "Stale runs" in run("status", ".")[1]
     assert Study.open("store").results["risk"].chance == found["risk"]["risk"]
+    assert "Monte Carlo error" in found["steps"][-1]
+    assert found["steps"][-1] in shown
+    assert "finished" in run("status", ".")[1]
+    for name in ("room.py", "weather.csv"):
+        before = Path(name).read_text()
+        Path(name).write_text(before.replace("x", "y").replace("9", "8"))
+        assert f"since {name} was edited" in run("status", ".")[1]
+        Path(name).write_text(before)
 
 
 def test_a_reified_discrepancy_serves_in_a_step(study):

@@ -179,6 +179,7 @@ def test_an_opened_study_takes_its_functions_back(decay, tmp_path, vectorised):
     with pytest.raises(InputError, match="given for 'low' does not give the values"):
         Study.open(tmp_path, derived=[Derived("low", lambda run: run["mass"].max())])
 
+    assert "one" in Study.open(tmp_path, derived=Total("mass", name="one")).runs.outputs
     opened = Study.open(tmp_path, simulator, derived=[*derived, Total("mass", name="new")])
     assert "new" in opened.runs.outputs
     found = opened.region.waves[0].predictor.predict({"rate": [0.31]}, "low")

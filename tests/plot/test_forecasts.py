@@ -28,6 +28,8 @@ def test_the_band_is_the_95_percent_interval(decay):
     past, new = (each.lines[0].get_xydata() for each in axes.containers)
     assert_allclose(past, [[1, 75], [2, 55.5], [3, 41]])
     assert_allclose(new, [[5, 22]])
+    with pytest.raises(InputError, match="later="):
+        plot.forecast(decay, later)
 
 
 def test_no_band_is_drawn_over_what_was_not_forecast(decay):

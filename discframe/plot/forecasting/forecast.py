@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from discframe.core.arrays import Index
+from discframe.core.errors import InputError
 from discframe.core.forecast import PooledForecast
 from discframe.core.layout import Outputs
 from discframe.core.observations import Observations
@@ -30,6 +31,8 @@ def forecast(
         outputs: Which of the forecast outputs to show; by default, as many as fit.
         later: Observations that the forecast did not use, to compare it with.
     """
+    if isinstance(outputs, Observations):
+        raise InputError("To compare the forecast with observations, give them as later=.")
     whole = forecast_in(source)
     past = source.observations if isinstance(source, Study) else None
     pooled = whole.select(outputs)
