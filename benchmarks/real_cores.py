@@ -15,6 +15,7 @@ from discframe.statespace.passes import Passes
 
 # log10 of forced over unforced. The first two are for ODP677 alone on each age scale.
 AUTHORS = {"LR04": 8.1, "H07": -2.7, "ODP846": 0.0}
+SIZES = {"LR04": (160, 128), "H07": (160, 256), "ODP846": (128, 256)}  # points, most particles
 STACK_ERROR = 0.05  # per mil; about the standard error that LR04 states
 RIVALS = ("forced", "unforced")
 
@@ -46,7 +47,7 @@ def jobs(quick):
 
 
 def _evidence(record, forcing, quick, folder=None):
-    points, most = (32, 16) if quick else (128 if record == "ODP846" else 160, 256)
+    points, most = (32, 16) if quick else SIZES[record]
     analysis = SMC2(
         points=points,
         particles=min(most, 32),
