@@ -113,21 +113,31 @@ def require_adjustable(observations: Observations) -> None:
 
 
 class Whitener:
-    """Multiplies by L^-1, where L L' is each of a stack of covariance matrices."""
+    """Multiplies by L^-1, where L L' is each of a stack of covariance matrices.
+
+    Args:
+        covariance: (points, rows, rows); or if the rows are uncorrelated, (points, rows).
+    """
 
     def __init__(self, covariance: Array) -> None:
         # Factorising the correlation makes the jitter independent of each output's units.
-        sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        dense = covariance.ndim == 3
+        sd = np.sqrt(covariance.diagonal(0, 1, 2) if dense else covariance)
         self._scale = np.where(sd > 0, divide(1, sd), 0)[:, :, None]
-        correlation = covariance * self._scale * self._scale.mT
-        diagonal = np.arange(sd.shape[1])
-        correlation[:, diagonal, diagonal] = 1 + _JITTER
-        self._root = np.linalg.cholesky(correlation)
-        pivots = np.where(sd > 0, np.sqrt(2 * np.pi) * sd * self._root[:, diagonal, diagonal], 1)
-        self.log_normaliser: Array = -np.log(pivots).sum(axis=1)
+        self._root: Array | None = None
+        pivots = np.sqrt(2 * np.pi) * sd
+        if dense:
+            correlation = covariance * self._scale * self._scale.mT
+            diagonal = np.arange(sd.shape[1])
+            correlation[:, diagonal, diagonal] = 1 + _JITTER
+            self._root = np.linalg.cholesky(correlation)
+            pivots *= self._root[:, diagonal, diagonal]
+        self.log_normaliser: Array = -np.log(np.where(sd > 0, pivots, 1)).sum(axis=1)
 
     def __call__(self, values: Array) -> Array:
         """Whiten ``values`` (points, rows, columns)."""
+        if self._root is None:
+            return self._scale * values
         if self._root.shape[1] <= _FEW and len(self._root) > 1:
             return np.asarray(np.linalg.solve(self._root, self._scale * values), float)
         return solve_triangular(self._root, self._scale * values, lower=True, check_finite=False)
@@ -142,9 +152,12 @@ class _Adjusted(Covariance):
     observed: Index
 
     def whitener(self, points: Index) -> Whitener:
-        each = np.arange(len(self.observed))
+        each, first = np.arange(len(self.observed)), np.array([0])
+        variances = self.prior.structure.uncorrelated(points, self.observed)
+        if variances is not None and (errors := self.error.uncorrelated(first, each)) is not None:
+            return Whitener(np.nan_to_num(variances) + errors)
         reality = self.prior.structure.block(points, self.observed, self.observed)
-        return Whitener(np.nan_to_num(reality) + self.error.block(np.array([0]), each, each))
+        return Whitener(np.nan_to_num(reality) + self.error.block(first, each, each))
 
     def gain(self, whitener: Whitener, points: Index, outputs: Index) -> Array:
         return whitener(self.prior.structure.block(points, self.observed, outputs))
