@@ -130,8 +130,8 @@ class Whitener:
             correlation = covariance * self._scale * self._scale.mT
             diagonal = np.arange(sd.shape[1])
             correlation[:, diagonal, diagonal] = 1 + _JITTER
-            self._root = np.linalg.cholesky(correlation)
-            pivots *= self._root[:, diagonal, diagonal]
+            self._root = root = np.asarray(np.linalg.cholesky(correlation), float)
+            pivots *= root[:, diagonal, diagonal]
         self.log_normaliser: Array = -np.log(np.where(sd > 0, pivots, 1)).sum(axis=1)
 
     def __call__(self, values: Array) -> Array:
