@@ -93,7 +93,7 @@ class Case:
         rows = {"discframe": self._default(), "like for like": self._fit(LIKE_FOR_LIKE)[1]}
         answers = {
             peer: peers.run(peer, task | {"points": self.unit} if peer == "scikit-learn" else task)
-            for peer in peers.REQUIREMENTS
+            for peer in peers.EMULATORS
         }
         for peer, answer in (answers | ({"hmer": peers.run_hmer(task)} if hmer else {})).items():
             rows[peer] = accuracy(self.test.output_array, answer.pop("mean"), answer.pop("sd"))
@@ -116,7 +116,7 @@ class Case:
     def summarise(self, table):
         """The figures that have targets. Coverage is over every output, compared or not."""
         ours, scikit, python = (
-            table.loc[rows] for rows in ("discframe", "scikit-learn", list(peers.REQUIREMENTS))
+            table.loc[rows] for rows in ("discframe", "scikit-learn", list(peers.EMULATORS))
         )
         fastest = python["fit"][python["rmse"] <= ACCURATE * python["rmse"].min()].min()
         whole = accuracy_of(BayesLinearEmulator().fit(self.whole[0]), self.whole[1])

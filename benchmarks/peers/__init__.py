@@ -26,6 +26,9 @@ REQUIREMENTS = {
     "particles": ("particles==0.4", "numpy==1.26.4"),
     "pyabc": ("pyabc==0.13.1", *_SHARED),
 }
+EMULATORS = ("scikit-learn", "GPy", "GPyTorch")
+"""The peers that answer the task above."""
+
 # What hmer 1.6.2 gave on each case with its default settings, for where it cannot be run.
 HMER_ACCURACY = {
     "rmse": (0.128, 0.042, 0.233, 0.151, 0.121),
