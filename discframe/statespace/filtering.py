@@ -200,7 +200,7 @@ def _summaries(steps: list[tuple[State, Weights]]) -> Array:
     found = [weights.log_means(), weights.sizes]
     for name in steps[0][0]:
         values = _stacked([state[name] for state, _ in steps]).astype(float, copy=False)
-        if not np.isfinite(values.ravel() @ values.ravel()):  # some have failed
+        if not np.isfinite(row_dots(values, values)).all():  # some have failed
             values[(weights.shares == 0) | np.isnan(values)] = 0
         mean = row_dots(weights.shares, values) / weights.totals
         values -= mean[..., None]
